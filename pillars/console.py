@@ -1,0 +1,34 @@
+"""What commands print. Only the first process of a run speaks."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from rich import box, get_console, progress
+from rich.table import Table
+from rich.text import Text
+
+from pillars.distributed import is_first_process
+
+T = TypeVar("T")
+
+
+def say(message: str) -> None:
+    if is_first_process():
+        print(message, flush=True)
+
+
+def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for name in header:
+        table.add_column(Text(name), overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))  # Text, so that brackets are not read as markup
+    if is_first_process():
+        say(f"\n{title}")
+        get_console().print(table)
+
+
+def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+    """A progress bar, in a terminal."""
+    quiet = not (is_first_process() and get_console().is_terminal)
+    yield from progress.track(items, description, total, transient=True, disable=quiet)

@@ -1,0 +1,39 @@
+"""Corners, angles and mirror images of boxes."""
+
+import math
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Array = TypeVar("Array", np.ndarray, Tensor)
+
+CORNERS = ((0.5, 0.5), (-0.5, 0.5), (-0.5, -0.5), (0.5, -0.5))
+"""Counter-clockwise from the front left, in lengths and widths."""
+
+
+def wrap_angle(angle: Array) -> Array:
+    """Into [-pi, pi)."""
+    return (angle + math.pi) % (2 * math.pi) - math.pi
+
+
+def footprint_corners(boxes: np.ndarray) -> np.ndarray:
+    """(M, 7) boxes -> (M, 4, 2) corners seen from above."""
+    along, across = np.moveaxis(np.array(CORNERS) * boxes[:, None, 3:5], 2, 0)
+    cos, sin = np.cos(boxes[:, 6:7]), np.sin(boxes[:, 6:7])
+    return np.stack([along * cos - across * sin, along * sin + across * cos], 2) + boxes[:, None, :2]
+
+
+def aligned_footprints(boxes: Tensor) -> Tensor:
+    """(..., 7) boxes turned to the nearer axis -> (..., 4) x, y minimum and x, y maximum."""
+    yaw = boxes[..., 6:7]
+    sideways = (yaw - (yaw / math.pi + 0.5).floor() * math.pi).abs() > math.pi / 4
+    half = torch.where(sideways, boxes[..., 3:5].flip(-1), boxes[..., 3:5]) / 2
+    return torch.cat([boxes[..., :2] - half, boxes[..., :2] + half], -1)
+
+
+def mirror_boxes(boxes: Array, axis: int) -> None:
+    """Negate x (axis 0) or y (axis 1) of (..., 7) boxes, in place."""
+    boxes[..., axis] *= -1
+    boxes[..., 6] = wrap_angle(math.pi * (axis == 0) - boxes[..., 6])

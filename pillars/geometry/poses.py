@@ -1,0 +1,91 @@
+"""Rigid motion. A pose is a (4, 4) float64 matrix named `a_from_b`; quaternions are w, x, y, z."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+
+def rotation_matrices(quaternions: np.ndarray) -> np.ndarray:
+    """(..., 4) quaternions -> (..., 3, 3)."""
+    w, x, y, z = np.moveaxis(quaternions / np.linalg.norm(quaternions, axis=-1)[..., None], -1, 0)
+    rows = [
+        [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w)],
+        [2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w)],
+        [2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y)],
+    ]
+    return np.moveaxis(np.array(rows), (0, 1), (-2, -1))
+
+
+def yaw_quaternions(yaw: Any) -> np.ndarray:
+    """(...) turns about z -> (..., 4)."""
+    zero = np.zeros_like(yaw)
+    return np.stack([np.cos(yaw / 2), zero, zero, np.sin(yaw / 2)], -1)
+
+
+def make_poses(quaternions: np.ndarray, translations: Any) -> np.ndarray:
+    """(..., 4) and (..., 3) -> (..., 4, 4)."""
+    poses = np.zeros((*quaternions.shape[:-1], 4, 4))
+    poses[..., :3, :3] = rotation_matrices(quaternions)
+    poses[..., :3, 3] = translations
+    poses[..., 3, 3] = 1
+    return poses
+
+
+def yaw_of(rotations: np.ndarray) -> np.ndarray:
+    """(..., 3+, 3+) rotations -> (...) where they point the x axis, seen from above."""
+    return np.arctan2(rotations[..., 1, 0], rotations[..., 0, 0])
+
+
+def transform(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    """(N, 3) positions under a (3+, 4) pose."""
+    # einsum, since BLAS would wake a thread pool that then competes with torch's.
+    return np.einsum("ij,jn->in", pose[:3, :3], np.array(xyz.T, np.float64, order="C")).T + pose[:3, 3]
+
+
+def transform_boxes(boxes: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    """(M, 7) boxes under a pose, kept upright."""
+    heading = turn_vectors(np.column_stack([np.cos(boxes[:, 6]), np.sin(boxes[:, 6])]), pose)
+    yaw = np.arctan2(heading[:, 1], heading[:, 0])
+    return np.column_stack([transform(boxes[:, :3], pose), boxes[:, 3:6], yaw])
+
+
+def turn_vectors(vectors: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    """(M, 2) level or (M, 3) vectors under a pose's rotation -> their (M, 2) x and y."""
+    return vectors @ pose[:2, : vectors.shape[1]].T
+
+
+def merge_sweeps(
+    clouds: Sequence[np.ndarray], poses: np.ndarray, lags: Sequence[float], ego_radius: float
+) -> np.ndarray:
+    """Clouds of (n, D), newest first -> (N, D + 1) in the newest one's frame, with the lag last.
+
+    `poses` is (S, 4, 4) world_from_sensor, and `lags` are in seconds. The vehicle's own returns
+    are cut out of each cloud before it moves.
+    """
+    merged = np.empty((sum(map(len, clouds)), clouds[0].shape[1] + 1), np.float32)
+    moves = np.linalg.inv(poses[0]) @ poses
+    moves[0] = np.eye(4)
+    count = 0
+    for cloud, move, lag in zip(clouds, moves, lags, strict=True):
+        count += _move_sweep(cloud, move, float(lag), float(ego_radius), merged[count:])
+    return merged[:count]
+
+
+@njit(cache=True, nogil=True)
+def _move_sweep(
+    cloud: np.ndarray, pose: np.ndarray, lag: float, ego_radius: float, out: np.ndarray
+) -> int:
+    count = 0
+    for index in range(len(cloud)):
+        x, y, z = cloud[index, 0], cloud[index, 1], cloud[index, 2]
+        if abs(x) < ego_radius and abs(y) < ego_radius:
+            continue
+        for axis in range(3):
+            out[count, axis] = pose[axis, 0] * x + pose[axis, 1] * y + pose[axis, 2] * z + pose[axis, 3]
+        for column in range(3, cloud.shape[1]):
+            out[count, column] = cloud[index, column]
+        out[count, -1] = lag
+        count += 1
+    return count

@@ -1,0 +1,218 @@
+"""The single-shot anchor head of PointPillars."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pillars.distributed import normaliser
+from pillars.errors import require_choice
+from pillars.grid import Grid
+from pillars.heads.anchors import Anchors
+from pillars.heads.box_coding import BoxCoder
+from pillars.heads.losses import SILENT_LOGIT, focal_loss
+from pillars.heads.selection import Selection, common_stride
+from pillars.layers import ConvUnit, conv3x3
+from pillars.stages import Head, Level
+from pillars.structures import Batch, BoxSlots
+from pillars.task import ObjectClass, class_groups
+
+
+@dataclass(frozen=True, eq=False)
+class AnchorOutputs:
+    """One branch's class logits, and the features from which boxes are computed on demand."""
+
+    logits: Tensor  # (B, anchors, classes)
+    features: Sequence[Tensor]  # (B * H * W, C) per level
+
+
+@dataclass(frozen=True)
+class AnchorWeights:
+    """A head's `weights` settings."""
+
+    classification: float = 1.0
+    box: float = 2.0
+    direction: float = 0.2
+    velocity: float = 0.2  # within the box term
+    negatives: float = 1.0  # within the classification term
+
+
+class AnchorHead(Head):
+    """Scores every anchor; regresses only the positives in training, the candidates in inference.
+
+    grouped: give each class group its own branch. Otherwise every anchor scores every class.
+    channels: if set, a shared 3x3 layer of this width comes first, and one more in each branch.
+    match_any_class, best_needs_overlap: see `Anchors.match`.
+    heading, direction_offset: see `BoxCoder`.
+    normalise: divide the losses by the positives of each `frame`, or of the whole `batch`.
+    smooth_l1_beta: where the box loss turns from square to linear; 0 for plain L1.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Level],
+        grid: Grid,
+        classes: Sequence[ObjectClass],
+        yaws: Sequence[float] = (0.0, 1.57),
+        velocity: bool = False,
+        grouped: bool = False,
+        channels: int | None = None,
+        match_any_class: bool = False,
+        best_needs_overlap: bool = False,
+        heading: str = "direction",
+        direction_offset: float = 0.78539,
+        normalise: str = "frame",
+        focal_alpha: float = 0.25,
+        focal_gamma: float = 2.0,
+        smooth_l1_beta: float = 1 / 9,
+        weights: Mapping[str, float] | None = None,
+        nms: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        require_choice("head.normalise", normalise, ("frame", "batch"))
+        self.classes = classes
+        self.matching = (match_any_class, best_needs_overlap)
+        self.coder = BoxCoder(heading, direction_offset, velocity)
+        self.normalise = normalise
+        self.focal = (focal_alpha, focal_gamma)
+        self.smooth_l1_beta = smooth_l1_beta
+        self.weights = AnchorWeights(**weights or {})
+        self.select = Selection(**nms or {})
+
+        width, stride = sum(level.channels for level in inputs), common_stride(inputs)
+        self.shared = ConvUnit(conv3x3(width, channels)) if channels else None
+        self.branches: Any = nn.ModuleList(
+            AnchorBranch(
+                Anchors(grid, stride, classes, labels, yaws),
+                labels,
+                channels or width,
+                self.coder,
+                with_tower=bool(channels),
+            )
+            for labels in (class_groups(classes) if grouped else [list(range(len(classes)))])
+        )
+
+    def forward(self, maps: Sequence[Tensor]) -> list[AnchorOutputs]:
+        if self.shared is not None:
+            maps = [self.shared(torch.cat(tuple(maps), 1))]
+        return [branch(maps) for branch in self.branches]
+
+    def loss(self, outputs: Sequence[AnchorOutputs], batch: Batch) -> dict[str, Tensor]:
+        parts = [
+            self._frame_losses(branch, output, batch)
+            for branch, output in zip(self.branches, outputs, strict=True)
+        ]
+        sums = {name: torch.stack([part[name] for part in parts]).sum(0) for name in parts[0]}
+        positives = sums.pop("positives").clamp(min=1)
+        if self.normalise == "frame":
+            divisor = positives * normaliser(positives.new_tensor(len(batch)))
+        else:
+            divisor = normaliser(positives.sum())
+        return {
+            name: getattr(self.weights, name) * (values / divisor).sum()
+            for name, values in sums.items()
+        }
+
+    def decode(self, outputs: Sequence[AnchorOutputs]) -> BoxSlots:
+        slots = []
+        for branch, output in zip(self.branches, outputs, strict=True):
+            size, count, _ = output.logits.shape
+            top = output.logits.amax(2).topk(min(self.select.candidates, count)).indices
+            scores = output.logits.take_along_dim(top[..., None], 1).float().sigmoid()
+            index = (top + count * torch.arange(size, device=top.device)[:, None]).flatten()
+            residuals, bin_logits = branch.regress(output.features, index)
+            boxes = self.coder.decode(residuals, bin_logits, branch.anchors.boxes(index))
+            slots.append(self.select(boxes.unflatten(0, top.shape), scores, branch.labels, self.classes))
+        return BoxSlots.join(slots)
+
+    def named_axes(self) -> dict[str, tuple[int, list[str]]]:
+        axes = {}
+        for number, branch in enumerate(self.branches):
+            names = [self.classes[label].name.lower() for label in branch.labels]
+            anchors = [f"{n} anchor {k}" for n in names for k in range(branch.anchors.per_cell // len(names))]
+            layers = {"scores": names, "residuals": self.coder.names, "bins": ["front", "back"]}
+            for layer, values in layers.items():
+                rows = [f"{anchor} {value}" for anchor in anchors for value in values]
+                axes |= {f"branches.{number}.{layer}.{p}": (0, rows) for p in ("weight", "bias")}
+        return axes
+
+    def _frame_losses(
+        self, branch: "AnchorBranch", output: AnchorOutputs, batch: Batch
+    ) -> dict[str, Tensor]:
+        """One branch's terms and its number of positives, each (B,) and summed over a frame."""
+        matches = branch.anchors.match(batch, *self.matching)
+        positives, boxes = matches.positives, batch.boxes[matches.boxes]
+        labels = batch.labels[matches.boxes]
+        columns = (labels[:, None] == labels.new_tensor(branch.labels)).long().argmax(1)
+
+        def per_frame(values: Tensor) -> Tensor:
+            return values.new_zeros(len(batch)).index_add(0, batch.box_frames[matches.boxes], values)
+
+        logits = output.logits.float().flatten(0, 1)
+        is_negative = torch.ones_like(logits, dtype=torch.bool)
+        is_negative[matches.ignored] = False
+        is_negative[positives, columns] = False
+        negative = focal_loss(torch.where(is_negative, logits, SILENT_LOGIT), False, *self.focal)
+        positive = focal_loss(logits[positives, columns], True, *self.focal)
+
+        residuals, bin_logits = branch.regress(output.features, positives)
+        anchors = branch.anchors.boxes(positives)
+        errors = self.coder.errors(
+            residuals, self.coder.encode(boxes, batch.velocity[matches.boxes], anchors)
+        )
+        box = F.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none", beta=self.smooth_l1_beta)
+        scales = [self.weights.velocity if name in ("vx", "vy") else 1.0 for name in self.coder.names]
+        terms = {
+            "positives": per_frame(torch.ones_like(positive)),
+            "classification": per_frame(positive)
+            + self.weights.negatives * negative.view(len(batch), -1).sum(1),
+            "box": per_frame((box * box.new_tensor(scales)).sum(1)),
+        }
+        if bin_logits is not None:
+            bins = self.coder.bins(boxes)
+            terms["direction"] = per_frame(F.cross_entropy(bin_logits, bins, reduction="none"))
+        return terms
+
+
+class AnchorBranch(nn.Module):
+    """The output layers for one group's anchors: 1x1 convolutions, applied to rows of cells."""
+
+    def __init__(
+        self, anchors: Anchors, labels: list[int], width: int, coder: BoxCoder, with_tower: bool
+    ) -> None:
+        super().__init__()
+        self.anchors, self.labels = anchors, labels
+        self.tower = ConvUnit(conv3x3(width, width), 1e-5, 0.1) if with_tower else None
+        self.scores = nn.Linear(width, anchors.per_cell * len(labels))
+        self.residuals = nn.Linear(width, anchors.per_cell * len(coder.names))
+        self.bins = nn.Linear(width, anchors.per_cell * 2) if coder.has_bins else None
+        nn.init.constant_(self.scores.bias, -math.log(99))  # every score starts at 0.01
+        nn.init.normal_(self.residuals.weight, std=0.001)
+        nn.init.zeros_(self.residuals.bias)
+
+    def forward(self, maps: Sequence[Tensor]) -> AnchorOutputs:
+        if self.tower is not None:
+            maps = [self.tower(maps[0])]
+        features = [bev.permute(0, 2, 3, 1).flatten(0, 2) for bev in maps]
+        weights = self.scores.weight.split([rows.shape[1] for rows in features], 1)
+        logits = self.scores.bias
+        for rows, weight in zip(features, weights, strict=True):
+            logits = logits + F.linear(rows, weight)
+        return AnchorOutputs(logits.view(len(maps[0]), -1, len(self.labels)), features)
+
+    def regress(self, features: Sequence[Tensor], index: Tensor) -> tuple[Tensor, Tensor | None]:
+        """(N,) anchors -> their (N, R) residuals and (N, 2) direction logits, in fp32."""
+        per_cell = self.anchors.per_cell
+        # A sparse gradient spares the backward pass a whole map of zeros for each level.
+        cells = [F.embedding(index // per_cell, rows, sparse=True) for rows in features]
+        inputs = torch.cat(cells, 1).float()
+        kinds = (index % per_cell)[:, None, None]
+
+        def own(layer: nn.Linear) -> Tensor:
+            return layer(inputs).unflatten(1, (per_cell, -1)).take_along_dim(kinds, 1)[:, 0]
+
+        return own(self.residuals), None if self.bins is None else own(self.bins)

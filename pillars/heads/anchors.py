@@ -1,0 +1,126 @@
+"""Where the anchors are, and which of them each box claims."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from pillars.geometry.boxes import aligned_footprints
+from pillars.geometry.overlap import aligned_iou
+from pillars.grid import Grid
+from pillars.structures import Batch
+from pillars.task import ObjectClass
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """Anchors are numbered by frame, row, column and kind. Those not listed are background."""
+
+    positives: Tensor  # (P,) anchors
+    boxes: Tensor  # (P,) each positive's box in the batch
+    ignored: Tensor  # (I,) anchors between the two thresholds
+
+
+class Anchors(nn.Module):
+    """In the centre of every cell, one anchor for each class in `labels` and each yaw."""
+
+    xs: Tensor
+    ys: Tensor
+    kinds: Tensor
+    kind_labels: Tensor
+    thresholds: Tensor
+
+    def __init__(
+        self,
+        grid: Grid,
+        stride: int,
+        classes: Sequence[ObjectClass],
+        labels: Sequence[int],
+        yaws: Sequence[float],
+    ) -> None:
+        super().__init__()
+        self.cell_size = grid.pillar_size * stride
+        kinds = [(label, classes[label], yaw) for label in labels for yaw in yaws]
+        buffers = {
+            "xs": _cell_centres(grid.range[0], grid.range[3], grid.width // stride),
+            "ys": _cell_centres(grid.range[1], grid.range[4], grid.height // stride),
+            "kinds": torch.tensor([[kind.z, *kind.size, float(yaw)] for _, kind, yaw in kinds]),
+            "kind_labels": torch.tensor([label for label, _, _ in kinds]),
+            "thresholds": torch.tensor([kind.match for _, kind, _ in kinds]),
+        }
+        for name, buffer in buffers.items():
+            self.register_buffer(name, buffer, persistent=False)
+
+    @property
+    def per_cell(self) -> int:
+        return len(self.kinds)
+
+    @property
+    def per_frame(self) -> int:
+        return len(self.ys) * len(self.xs) * self.per_cell
+
+    def boxes(self, index: Tensor) -> Tensor:
+        """(N,) anchor numbers -> (N, 7)."""
+        cell = index // self.per_cell
+        x, y = self.xs[cell % len(self.xs)], self.ys[cell // len(self.xs) % len(self.ys)]
+        return torch.cat([x[:, None], y[:, None], self.kinds[index % self.per_cell]], 1)
+
+    def match(self, batch: Batch, any_class: bool, best_needs_overlap: bool) -> Matches:
+        """Match by the IoU of footprints turned to the nearer axis.
+
+        An anchor takes its best box from the upper threshold on. A box also takes its best
+        anchors; with `best_needs_overlap`, only if they reach the lower threshold.
+        """
+        footprints = aligned_footprints(batch.boxes)
+        box, anchor = self._nearby_pairs(batch, footprints, any_class)
+        iou = aligned_iou(footprints[box], aligned_footprints(self.boxes(anchor)))
+        upper, lower = self.thresholds[anchor % self.per_cell].unbind(1)
+        anchors, slot = anchor.unique(return_inverse=True)
+
+        best_of_anchor = _maxima(iou, slot, len(anchors))[slot]
+        close = (iou == best_of_anchor) & (iou >= upper)
+        best_of_box = (iou == _maxima(iou, box, len(footprints))[box]) & (iou > 0)
+        if best_needs_overlap:
+            best_of_box &= iou >= lower
+        # A box's best anchors go to it even if they are closer to another box.
+        count = len(footprints) + 1
+        claims = torch.where(best_of_box, count + box + 1, torch.where(close, box + 1, 0))
+        winner = _maxima(claims, slot, len(anchors))
+        near = _maxima((iou >= lower).long(), slot, len(anchors)) > 0
+        positive = winner > 0
+        return Matches(anchors[positive], winner[positive] % count - 1, anchors[near & ~positive])
+
+    def _nearby_pairs(
+        self, batch: Batch, footprints: Tensor, any_class: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Each box with the anchors in a window around it: no others can overlap it."""
+        eligible = batch.labels[:, None] == self.kind_labels
+        if any_class:
+            eligible = eligible.any(1, keepdim=True).expand_as(eligible)
+        box, kind = eligible.nonzero().unbind(1)
+        reach = self.kinds[kind, 1:3].amax(1, keepdim=True) / 2
+        origin = torch.stack([self.xs[0], self.ys[0]])
+        limit = box.new_tensor([len(self.xs), len(self.ys)])
+        first = ((footprints[box, :2] - reach - origin) / self.cell_size).ceil().long().clamp(min=0)
+        stop = ((footprints[box, 2:] + reach - origin) / self.cell_size).floor().long() + 1
+        columns, rows = (stop.minimum(limit) - first).clamp(min=0).unbind(1)
+
+        sizes = columns * rows
+        window = torch.repeat_interleave(sizes)
+        offset = torch.arange(len(window), device=box.device) - (sizes.cumsum(0) - sizes)[window]
+        x = first[window, 0] + offset % columns[window]
+        y = first[window, 1] + offset // columns[window]
+        cell = (batch.box_frames[box[window]] * len(self.ys) + y) * len(self.xs) + x
+        return box[window], cell * self.per_cell + kind[window]
+
+
+def _cell_centres(low: float, high: float, count: int) -> Tensor:
+    # Rounding decides which of several equally good anchors is a box's best. These are the
+    # operations that give mmdetection3d's choice.
+    edges = torch.linspace(low, high, count + 1)
+    return edges[:-1] + (edges[1] - edges[0]) / 2
+
+
+def _maxima(values: Tensor, groups: Tensor, count: int) -> Tensor:
+    return values.new_zeros(count).scatter_reduce_(0, groups, values, "amax")

@@ -1,0 +1,183 @@
+"""The anchor-free head of CenterPoint."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pillars.distributed import normaliser
+from pillars.errors import InputError, require_count
+from pillars.geometry.overlap import paired_iou
+from pillars.grid import Grid
+from pillars.heads.heatmaps import CenterCoder
+from pillars.heads.losses import heatmap_loss
+from pillars.heads.selection import Selection, common_stride
+from pillars.layers import ConvUnit, conv3x3
+from pillars.stages import Head, Level
+from pillars.structures import Batch, BoxSlots
+from pillars.task import ObjectClass, class_groups
+
+
+@dataclass(frozen=True, eq=False)
+class CenterOutputs:
+    """One branch's heatmap, and the hidden maps from which boxes are computed on demand."""
+
+    logits: Tensor  # (B, classes, H, W)
+    hidden: Tensor  # (B, towers * channels, H, W)
+
+
+@dataclass(frozen=True)
+class CenterWeights:
+    """A head's `weights` settings."""
+
+    heatmap: float = 1.0
+    box: float = 0.25
+    velocity: float = 0.2  # within the box term
+    iou: float = 1.0
+
+
+class CenterHead(Head):
+    """A heatmap of object centres per class group, with a box at each peak.
+
+    channels: the hidden width; by default a sixth of the backbone's, and at least 16.
+    rectify: if above 0, also predict each box's IoU, and report
+        score ** (1 - rectify) * IoU ** rectify.
+    min_overlap, min_radius: set the size of the target peaks, in cells.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Level],
+        grid: Grid,
+        classes: Sequence[ObjectClass],
+        velocity: bool = False,
+        channels: int | None = None,
+        rectify: float = 0.0,
+        min_overlap: float = 0.1,
+        min_radius: int = 2,
+        weights: Mapping[str, float] | None = None,
+        nms: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        width = sum(level.channels for level in inputs)
+        channels = channels or max(width // 6, 16)
+        require_count("head.channels", channels, most=4096)
+        if not 0 <= rectify <= 1:
+            raise InputError(f"head.rectify must be from 0 to 1, not {rectify}.")
+        self.classes, self.rectify = classes, rectify
+        self.coder = CenterCoder(grid, common_stride(inputs), min_overlap, min_radius)
+        self.weights = CenterWeights(**weights or {})
+        self.select = Selection(**nms or {})
+        self.value_weights = [1.0] * 8 + [self.weights.velocity] * 2 * velocity
+
+        towers = {"offset": 2, "z": 1, "size": 3, "heading": 2, "velocity": 2 * velocity}
+        towers["iou"] = int(rectify > 0)
+        towers = {name: outputs for name, outputs in towers.items() if outputs}
+        self.shared = _hidden_layer(width, channels)
+        self.branches: Any = nn.ModuleList(
+            CenterBranch(labels, channels, towers) for labels in class_groups(classes)
+        )
+
+    def forward(self, maps: Sequence[Tensor]) -> list[CenterOutputs]:
+        shared = self.shared(torch.cat(tuple(maps), 1))
+        return [branch(shared) for branch in self.branches]
+
+    def loss(self, outputs: Sequence[CenterOutputs], batch: Batch) -> dict[str, Tensor]:
+        heatmaps = self.coder.heatmaps(batch, len(self.classes))
+        parts = [
+            self._branch_losses(branch, output, batch, heatmaps[:, branch.labels])
+            for branch, output in zip(self.branches, outputs, strict=True)
+        ]
+        return {
+            name: getattr(self.weights, name) * torch.stack([part[name] for part in parts]).sum()
+            for name in parts[0]
+        }
+
+    def decode(self, outputs: Sequence[CenterOutputs]) -> BoxSlots:
+        slots = []
+        for branch, output in zip(self.branches, outputs, strict=True):
+            size, classes, height, width = output.logits.shape
+            logits = output.logits.float().flatten(1)
+            top, index = logits.topk(min(self.select.candidates, logits.shape[1]))
+            frames = torch.arange(size, device=index.device)[:, None]
+            cells = (frames * height * width + index % (height * width)).flatten()
+            values = branch.regress(output.hidden, cells)
+            boxes = self.coder.decode(cells, values[:, : len(self.value_weights)])
+            scores = top.sigmoid()
+            if self.rectify:
+                iou = ((values[:, -1].view_as(scores) + 1) / 2).clamp(0, 1)
+                rectified = scores ** (1 - self.rectify) * iou**self.rectify
+                scores = rectified * (scores > self.select.score_threshold)
+            by_class = scores[..., None] * F.one_hot(index // (height * width), classes)
+            slots.append(self.select(boxes.unflatten(0, top.shape), by_class, branch.labels, self.classes))
+        return BoxSlots.join(slots)
+
+    def named_axes(self) -> dict[str, tuple[int, list[str]]]:
+        return {
+            f"branches.{number}.heatmap.1.{parameter}": (
+                0,
+                [self.classes[label].name.lower() for label in branch.labels],
+            )
+            for number, branch in enumerate(self.branches)
+            for parameter in ("weight", "bias")
+        }
+
+    def _branch_losses(
+        self, branch: "CenterBranch", output: CenterOutputs, batch: Batch, heatmaps: Tensor
+    ) -> dict[str, Tensor]:
+        batch = batch.keep_boxes(torch.isin(batch.labels, batch.labels.new_tensor(branch.labels)))
+        cells, targets = self.coder.encode(batch)
+        values = branch.regress(output.hidden, cells)
+        count = len(self.value_weights)
+        targets = targets[:, :count]
+        errors = torch.where(targets.isnan(), 0, values[:, :count] - targets.nan_to_num()).abs()
+        peaks, boxes = normaliser(torch.stack([(heatmaps == 1).sum(), cells.new_tensor(len(cells))]))
+        terms = {
+            "heatmap": heatmap_loss(output.logits.float(), heatmaps) / peaks,
+            "box": (errors * errors.new_tensor(self.value_weights)).sum() / boxes,
+        }
+        if self.rectify:
+            found = self.coder.decode(cells, values[:, :8].detach())
+            iou = paired_iou(found, batch.boxes, volume=True)
+            terms["iou"] = (values[:, -1] - (2 * iou - 1)).abs().sum() / boxes
+        return terms
+
+
+class CenterBranch(nn.Module):
+    """One group's towers. The regression towers run side by side as one wide layer, since their
+    BatchNorm needs whole maps; their last layers run only at the cells that are asked for."""
+
+    def __init__(self, labels: list[int], channels: int, towers: Mapping[str, int]) -> None:
+        super().__init__()
+        self.labels = labels
+        logits = nn.Conv2d(channels, len(labels), 3, padding=1)
+        assert logits.bias is not None
+        nn.init.constant_(logits.bias, -2.19)  # every score starts at 0.1
+        self.heatmap = nn.Sequential(_hidden_layer(channels, channels), logits)
+        self.hidden = _hidden_layer(channels, channels * len(towers))
+        self.finals = nn.ModuleDict(
+            {name: nn.Linear(9 * channels, outputs) for name, outputs in towers.items()}
+        )
+
+    def forward(self, shared: Tensor) -> CenterOutputs:
+        return CenterOutputs(self.heatmap(shared), self.hidden(shared))
+
+    def regress(self, hidden: Tensor, cells: Tensor) -> Tensor:
+        """The towers' final 3x3 convolutions at (N,) cells -> (N, values), in fp32."""
+        height, width = hidden.shape[2:]
+        tap = torch.arange(9, device=cells.device)
+        dy, dx = tap // 3 - 1, tap % 3 - 1
+        y, x = cells[:, None] // width % height + dy, cells[:, None] % width + dx
+        on_map = (y >= 0) & (y < height) & (x >= 0) & (x < width)
+        rows = hidden.permute(0, 2, 3, 1).flatten(0, 2)
+        patches = F.embedding((cells[:, None] + dy * width + dx) * on_map, rows).float()
+        towers = (patches * on_map[..., None]).chunk(len(self.finals), 2)
+        layers = zip(self.finals.values(), towers, strict=True)
+        return torch.cat([layer(tower.flatten(1)) for layer, tower in layers], 1)
+
+
+def _hidden_layer(inputs: int, outputs: int) -> ConvUnit:
+    return ConvUnit(conv3x3(inputs, outputs), eps=1e-5, momentum=0.1)

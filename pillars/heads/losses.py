@@ -1,0 +1,23 @@
+"""The two focal losses, unreduced or summed; heads weight and normalise them."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+SILENT_LOGIT = -30.0
+"""A logit at which the loss of a negative vanishes."""
+
+
+def focal_loss(logits: Tensor, positive: bool, alpha: float, gamma: float) -> Tensor:
+    """The sigmoid focal loss of each logit, were they all positives or all negatives."""
+    wrongness = -logits if positive else logits
+    return (alpha if positive else 1 - alpha) * wrongness.sigmoid() ** gamma * F.softplus(wrongness)
+
+
+def heatmap_loss(logits: Tensor, target: Tensor) -> Tensor:
+    """CornerNet's focal loss, summed: negatives count for less near a peak."""
+    probability = logits.sigmoid().clamp(1e-4, 1 - 1e-4)
+    peak = target == 1
+    right = torch.where(peak, probability, 1 - probability)
+    weight = torch.where(peak, 1, (1 - target).square().square())
+    return -(right.log() * (1 - right).square() * weight).sum()

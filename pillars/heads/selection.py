@@ -1,0 +1,67 @@
+"""From a class group's candidate boxes to its final ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pillars.errors import InputError, require_choice, require_count
+from pillars.geometry.suppression import KINDS, survivors
+from pillars.stages import Level
+from pillars.structures import BoxSlots
+from pillars.task import ObjectClass
+
+MAX_LOG_SIZE = 8.0  # keeps an untrained network's boxes finite
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A head's `nms` settings. The counts hold per class group."""
+
+    kind: str = "rotated"
+    iou: float = 0.01  # boxes that overlap more clash; `circle` uses the classes' radii instead
+    score_threshold: float = 0.1
+    candidates: int = 1000
+    max_boxes: int = 500
+    across_classes: bool = False  # whether a box can suppress another class of its group
+
+    def __post_init__(self) -> None:
+        require_choice("head.nms.kind", self.kind, KINDS)
+        require_count("head.nms.candidates", self.candidates, most=50_000)
+        require_count("head.nms.max_boxes", self.max_boxes)
+        if not (0 <= self.iou <= 1 and 0 <= self.score_threshold <= 1):
+            raise InputError("head.nms.iou and the score threshold must be from 0 to 1.")
+
+    def __call__(
+        self, boxes: Tensor, scores: Tensor, labels: Sequence[int], classes: Sequence[ObjectClass]
+    ) -> BoxSlots:
+        """(B, K, 7+) boxes with (B, K, C) scores for the classes that `labels` lists."""
+        radii = [classes[label].radius or classes[label].size[1] for label in labels]
+        slot_labels = torch.tensor(labels, device=boxes.device).expand_as(scores)
+        if self.across_classes:
+            scores, best = scores.max(2, keepdim=True)
+            slot_labels, radii = slot_labels.gather(2, best), [max(radii)]
+        usable = (scores > self.score_threshold) & boxes.isfinite().all(2, keepdim=True)
+        scores = torch.where(usable, scores, 0)
+        limits = radii if self.kind == "circle" else [self.iou] * len(radii)
+        keep = [
+            torch.stack(
+                [
+                    survivors(frame_boxes[:, :7], column, self.kind, limit)
+                    for column, limit in zip(frame_scores.T, limits, strict=True)
+                ],
+                dim=1,
+            )
+            for frame_boxes, frame_scores in zip(boxes, scores, strict=True)
+        ]
+        flat = (scores * torch.stack(keep)).flatten(1)
+        top, index = flat.topk(min(self.max_boxes, flat.shape[1]))
+        chosen = boxes.take_along_dim(index[..., None] // len(limits), 1)
+        return BoxSlots(chosen, top, slot_labels.flatten(1).gather(1, index), top > 0)
+
+
+def common_stride(inputs: Sequence[Level]) -> int:
+    if len({level.stride for level in inputs}) != 1:
+        raise InputError("This head needs a backbone whose maps all have the same stride.")
+    return inputs[0].stride

@@ -1,0 +1,69 @@
+"""Flip test-time augmentation. It works on boxes, so it serves any head."""
+
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+
+from pillars.geometry import wrap_angle
+from pillars.geometry.boxes import mirror_boxes
+from pillars.network import Network
+from pillars.structures import Batch, BoxSlots
+
+_LEAST_REACH = 0.3  # metres within which two views' boxes are one object, however narrow it is
+
+
+def detect_with_flips(network: Network, batch: Batch) -> BoxSlots:
+    """Average what the network finds in each mirror image that its grid is symmetric for."""
+    mirrors: list[tuple[int, ...]] = [()]
+    for axis in filter(network.task.grid.is_symmetric, (0, 1)):
+        mirrors += [(*axes, axis) for axes in mirrors]
+    views = [_detect_mirrored(network, batch, axes) for axes in mirrors]
+    with torch.autocast(batch.points.device.type, enabled=False):
+        joined = BoxSlots.join(views)
+        frames = zip(*vars(joined).values(), strict=True)
+        merged = [_merge(BoxSlots(*frame), len(views)) for frame in frames]
+    return BoxSlots(*map(torch.stack, zip(*(vars(m).values() for m in merged), strict=True)))
+
+
+def _detect_mirrored(network: Network, batch: Batch, axes: tuple[int, ...]) -> BoxSlots:
+    points = batch.points.clone()
+    points[:, list(axes)] *= -1
+    slots = network.decode(network.outputs(replace(batch, points=points)))
+    for axis in axes:
+        mirror_boxes(slots.boxes, axis)
+        slots.boxes[..., 7 + axis : 8 + axis] *= -1
+    return slots
+
+
+def _merge(frame: BoxSlots, views: int) -> BoxSlots:
+    """One frame's slots, view after view -> each object once, in the slot of its first sighting.
+
+    Boxes are averaged by score. An object's score is its mean over all the views, so one that
+    few of them see sinks.
+    """
+    boxes = torch.where(frame.filled[:, None], frame.boxes, 0)
+    per_view = len(boxes) // views
+    owner = torch.arange(len(boxes), device=boxes.device)
+    leads = frame.filled.clone()
+    for start in range(per_view, len(boxes), per_view):
+        view = slice(start, start + per_view)
+        distance = (boxes[view, None, :2] - boxes[:start, :2]).norm(dim=2)
+        fits = frame.filled[view, None] & leads[:start]
+        fits &= frame.labels[view, None] == frame.labels[:start]
+        fits &= distance < (boxes[:start, 4] / 2).clamp(min=_LEAST_REACH)
+        distance = torch.where(fits, distance, torch.inf)
+        nearest = distance.argmin(1)
+        joins = fits.any(1) & (distance.argmin(0)[nearest] == owner[:per_view])
+        owner[view] = torch.where(joins, nearest, owner[view])
+        leads[view] &= ~joins
+
+    weights = (frame.scores * frame.filled)[:, None]
+    turn = boxes[:, 6:7] - boxes[owner, 6:7]
+    # The axis is averaged and the direction along it is voted on: views may differ by a half turn.
+    values = torch.cat([boxes[:, :6], wrap_angle(2 * turn) / 2, boxes[:, 7:], turn.cos()], 1)
+    sums = F.pad(values, (0, 1), value=1.0) * weights
+    sums = torch.zeros_like(sums).index_add_(0, owner, sums)
+    means = sums[:, :-2] / sums[:, -1:].clamp(min=1e-12)
+    means[:, 6] = wrap_angle(means[:, 6] + boxes[:, 6] + torch.pi * (sums[:, -2] < 0))
+    return BoxSlots(means, sums[:, -1] / views, frame.labels, leads)

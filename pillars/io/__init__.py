@@ -1,0 +1,1 @@
+"""Point files, and the file formats of the benchmarks."""

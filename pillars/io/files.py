@@ -1,0 +1,56 @@
+"""Reading text, and writing files so that they are whole or absent."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import resources
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from pillars.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+SIMULATED_MARK = "SIMULATED.txt"
+"""A file of this name in a dataset's root marks its scores as simulated."""
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    """Replaces `path` only once the new content is on the disk. One writer at a time."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, f"Could not write {path}: {error.strerror}") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_file(path) as file:
+        file.write(text.encode())
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
+
+
+def read_rows(path: Path) -> list[tuple[int, list[str]]]:
+    """The line number and the words of each line that is not blank."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    return [(n, words) for n, line in enumerate(text.splitlines(), 1) if (words := line.split())]
+
+
+def official_split(name: str) -> list[str]:
+    """A published list of frames or scenes, such as `kitti_val`."""
+    return (resources.files("pillars.io") / "splits" / f"{name}.txt").read_text().split()

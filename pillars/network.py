@@ -1,0 +1,68 @@
+"""Encoder, backbone and head, joined."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pillars.sparse import densify
+from pillars.stages import Backbone, Encoder, Head
+from pillars.structures import Batch, BoxSlots
+from pillars.task import Task
+
+STAGES = ("encoder", "backbone", "head")
+
+
+class Network(nn.Module):
+    def __init__(self, task: Task, encoder: Encoder, backbone: Backbone, head: Head) -> None:
+        super().__init__()
+        self.task, self.encoder, self.backbone, self.head = task, encoder, backbone, head
+
+    def forward(self, points: Tensor, frames: Tensor, size: int) -> Any:
+        """(N, D) points, and the (N,) frame of each among `size` -> the head's outputs."""
+        maps = self.encoder(self.task.points.scaled(points), frames, size)
+        if not self.backbone.takes_sparse:
+            maps = tuple(densify(bev) for bev in maps)
+        return self.head(self.backbone(maps))
+
+    def outputs(self, batch: Batch) -> Any:
+        return self(batch.points, batch.point_frames, len(batch))
+
+    def loss(self, outputs: Any, batch: Batch) -> dict[str, Tensor]:
+        """The head's terms, in fp32, for the boxes whose centre lies over the grid."""
+        with torch.autocast(batch.points.device.type, enabled=False):
+            return self.head.loss(outputs, batch.keep_boxes(self.task.grid.covers(batch.boxes)))
+
+    def decode(self, outputs: Any) -> BoxSlots:
+        with torch.autocast(next(self.parameters()).device.type, enabled=False):
+            return self.head.decode(outputs)
+
+
+@dataclass(frozen=True)
+class Part:
+    """A stage's class, with the plain arguments that its config gives it."""
+
+    kind: type
+    arguments: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that it takes to build a network, and all that a checkpoint stores beside weights."""
+
+    task: Task
+    encoder: Part
+    backbone: Part
+    head: Part
+
+    def build(self) -> Network:
+        grid, fields, classes = self.task.grid, self.task.points.fields, self.task.classes
+        encoder = self.encoder.kind(grid=grid, fields=fields, **self.encoder.arguments)
+        backbone = self.backbone.kind(inputs=encoder.outputs, **self.backbone.arguments)
+        grid.require_stride(max(backbone.coarsest_stride, *(o.stride for o in backbone.outputs)))
+        head = self.head.kind(
+            inputs=backbone.outputs, grid=grid, classes=classes, **self.head.arguments
+        )
+        return Network(self.task, encoder, backbone, head)

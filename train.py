@@ -1,0 +1,8 @@
+"""The same entry point as `pillars train`."""
+
+import sys
+
+from pillars.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["train", *sys.argv[1:]]))
