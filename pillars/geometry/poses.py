@@ -57,35 +57,40 @@ def turn_vectors(vectors: np.ndarray, pose: np.ndarray) -> np.ndarray:
 
 
 def merge_sweeps(
-    clouds: Sequence[np.ndarray], poses: np.ndarray, lags: Sequence[float], ego_radius: float
+    clouds: Sequence[np.ndarray],
+    poses: np.ndarray,
+    lags: Sequence[float],
+    ego_radius: float,
+    columns: Sequence[int] | None = None,
 ) -> np.ndarray:
     """Clouds of (n, D), newest first -> (N, D + 1) in the newest one's frame, with the lag last.
 
     `poses` is (S, 4, 4) world_from_sensor, and `lags` are in seconds. The vehicle's own returns
-    are cut out of each cloud before it moves.
+    are cut out of each cloud before it moves. `columns` picks the D columns, x, y, z first.
     """
-    merged = np.empty((sum(map(len, clouds)), clouds[0].shape[1] + 1), np.float32)
+    picked = np.arange(clouds[0].shape[1]) if columns is None else np.array(columns)
+    merged = np.empty((sum(map(len, clouds)), len(picked) + 1), np.float32)
     moves = np.linalg.inv(poses[0]) @ poses
     moves[0] = np.eye(4)
     count = 0
     for cloud, move, lag in zip(clouds, moves, lags, strict=True):
-        count += _move_sweep(cloud, move, float(lag), float(ego_radius), merged[count:])
+        count += _move_sweep(cloud, picked, move, float(lag), float(ego_radius), merged[count:])
     return merged[:count]
 
 
 @njit(cache=True, nogil=True)
 def _move_sweep(
-    cloud: np.ndarray, pose: np.ndarray, lag: float, ego_radius: float, out: np.ndarray
+    cloud: np.ndarray, columns: np.ndarray, pose: np.ndarray, lag: float, ego_radius: float, out: np.ndarray
 ) -> int:
     count = 0
     for index in range(len(cloud)):
-        x, y, z = cloud[index, 0], cloud[index, 1], cloud[index, 2]
+        x, y, z = cloud[index, columns[0]], cloud[index, columns[1]], cloud[index, columns[2]]
         if abs(x) < ego_radius and abs(y) < ego_radius:
             continue
         for axis in range(3):
             out[count, axis] = pose[axis, 0] * x + pose[axis, 1] * y + pose[axis, 2] * z + pose[axis, 3]
-        for column in range(3, cloud.shape[1]):
-            out[count, column] = cloud[index, column]
+        for column in range(3, len(columns)):
+            out[count, column] = cloud[index, columns[column]]
         out[count, -1] = lag
         count += 1
     return count

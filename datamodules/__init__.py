@@ -1,0 +1,5 @@
+"""The LightningDataModule, a reader per dataset, and augmentation."""
+
+from .module import DetectionData
+
+__all__ = ["DetectionData"]

@@ -1,0 +1,72 @@
+"""Ground-truth sampling: objects from other frames, pasted where they stood."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pillars.geometry import points_in_boxes
+from pillars.reader import Reader
+from pillars.structures import Frame, Objects
+
+from .base import Augmentation, Moment
+from .collision import collisions
+from .database import ObjectDatabase
+
+
+@dataclass
+class PasteObjects(Augmentation):
+    """Draws each class's `paste` count of objects, and keeps those that hit nothing.
+
+    top_up: the count includes the frame's own objects, rather than adding to them.
+    clear_scene: remove the scene's points inside pasted boxes.
+    on_ground: move objects onto the frame's road plane, if it has one.
+    stop_last_epochs: paste nothing in this many final epochs.
+    """
+
+    min_points: int = 5
+    top_up: bool = True
+    clear_scene: bool = True
+    on_ground: bool = True
+    stop_last_epochs: int = 0
+
+    def prepare(self, reader: Reader, key: str) -> None:
+        self.counts = [kind.paste for kind in reader.split.task.classes]
+        if any(self.counts):
+            self.database = ObjectDatabase(reader, key, self.min_points)
+
+    def __call__(self, frame: Frame, moment: Moment) -> Frame:
+        if moment.epoch >= moment.epochs - self.stop_last_epochs or not any(self.counts):
+            return frame
+        numbers = self._draw(frame.objects, moment.random)
+        numbers = numbers[_clear_of_all(self.database.objects(numbers).boxes, frame.objects.boxes)]
+        pasted = self.database.objects(numbers)
+        clouds = [self.database.points(number) for number in numbers]
+        if self.on_ground and frame.ground is not None:
+            a, b, c, d = frame.ground
+            for box, cloud in zip(pasted.boxes, clouds, strict=True):
+                lift = box[5] / 2 - (a * box[0] + b * box[1] + d) / c - box[2]
+                box[2] += lift
+                cloud[:, 2] += lift
+        scene = frame.points
+        if self.clear_scene:
+            scene = scene.compress(~points_in_boxes(scene, pasted.boxes).any(0), 0)
+        objects = Objects.join([frame.objects, pasted])
+        return replace(frame, points=np.concatenate([*clouds, scene]), objects=objects)
+
+    def _draw(self, present: Objects, random: np.random.Generator) -> np.ndarray:
+        drawn = []
+        for label, count in enumerate(self.counts):
+            stock = self.database.of_class(label)
+            wanted = count - self.top_up * int((present.labels == label).sum())
+            drawn.append(stock[random.choice(len(stock), np.clip(wanted, 0, len(stock)), replace=False)])
+        return np.concatenate(drawn)
+
+
+def _clear_of_all(candidates: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """(K,) which candidates hit neither a present box nor an earlier candidate that was kept."""
+    kept = ~collisions(candidates, present).any(1)
+    among = collisions(candidates, candidates)
+    for row in range(len(candidates)):
+        if kept[row]:
+            kept[row + 1 :] &= ~among[row, row + 1 :]
+    return kept

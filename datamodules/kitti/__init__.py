@@ -1,0 +1,5 @@
+"""The KITTI object benchmark."""
+
+from .reader import KittiReader
+
+__all__ = ["KittiReader"]

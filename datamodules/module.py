@@ -1,0 +1,130 @@
+"""The one LightningDataModule, shared by all datasets."""
+
+import os
+import signal
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+from torch.utils.data import DataLoader, Dataset
+
+from pillars.errors import InputError
+from pillars.evaluation import Evaluation
+from pillars.reader import Reader
+from pillars.structures import Batch
+
+from .augmentation import Augmentation, Moment
+from .sampling import BatchLayout, Draw, TrainingSampler, evaluation_batches
+from .survey import Survey
+
+_WORKER_GRACE_SECONDS = 60
+
+
+class Batches(Dataset):
+    """Reads and augments a list of draws."""
+
+    def __init__(
+        self, reader: Reader, augmentations: Sequence[Augmentation] = (), seed: int = 0, epochs: int = 1
+    ) -> None:
+        self.reader, self.augmentations, self.seed, self.epochs = reader, augmentations, seed, epochs
+
+    def __getitem__(self, draws: Sequence[Draw]) -> Batch:
+        frames = []
+        for draw in draws:
+            frame = self.reader.frame(draw.frame)
+            random = np.random.default_rng([self.seed, draw.epoch, draw.position, 1])
+            for augment in self.augmentations:
+                frame = augment(frame, Moment(random, draw.epoch, self.epochs))
+            frames.append(frame)
+        return Batch.of(frames, [draw.frame for draw in draws])
+
+
+class DetectionData(pl.LightningDataModule):
+    """Serves an evaluation's frames and, after `add_training`, a training split's.
+
+    Construction checks the data and builds its caches. That is before the processes of a run
+    meet, so however long it takes, no collective is waiting.
+    """
+
+    def __init__(self, evaluation: Evaluation, device_batch_size: int, workers: int) -> None:
+        super().__init__()
+        self.evaluation, self.device_batch_size, self.workers = evaluation, device_batch_size, workers
+        self.fingerprints: dict[str, str] = {}
+        self._survey("evaluation", evaluation.reader)
+
+    def add_training(
+        self,
+        reader: Reader,
+        augmentations: Sequence[Augmentation],
+        *,
+        batch_size: int,
+        processes: int,
+        seed: int,
+        epochs: int,
+        balance_classes: bool = False,
+        limit: int | float | None = None,
+    ) -> None:
+        layout = BatchLayout.of(batch_size, processes, self.device_batch_size)
+        for split in (reader, self.evaluation.reader):
+            if not split.labelled:
+                raise InputError(f"Training needs labels, and the split {split.split.name} has none.")
+        survey = self._survey("training", reader)
+        survey.require_boxes(reader)
+        for augmentation in augmentations:
+            augmentation.prepare(reader, survey.key)
+        balance = survey.counts if balance_classes else None
+        self.sampler = TrainingSampler(len(reader), layout, seed, balance, limit)
+        self.training_batches = Batches(reader, augmentations, seed, epochs)
+
+    def train_dataloader(self) -> DataLoader:
+        trainer = self.trainer
+        assert trainer is not None
+        self.sampler.rank = trainer.global_rank
+        self.sampler.steps_taken = lambda: trainer.global_step
+        return self._loader(self.training_batches, self.sampler)
+
+    def val_dataloader(self) -> DataLoader:
+        assert self.trainer is not None
+        reader = self.evaluation.reader
+        # On the CPU a batch gains nothing, and one frame at a time stays in the cache.
+        size = self.device_batch_size if self._on_gpu() else 1
+        draws = evaluation_batches(len(reader), size, self.trainer.world_size, self.trainer.global_rank)
+        return self._loader(Batches(reader), draws)
+
+    def _survey(self, role: str, reader: Reader) -> Survey:
+        reader.prepare_points()
+        if not len(reader):
+            raise InputError(f"The split {reader.split.name} has no frames.")
+        survey = Survey.of(reader)
+        self.fingerprints[role] = survey.fingerprint
+        return survey
+
+    def _on_gpu(self) -> bool:
+        return self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
+
+    def _loader(self, batches: Batches, draws: Iterable[Any]) -> DataLoader:
+        return DataLoader(
+            batches,
+            batch_size=None,
+            sampler=draws,
+            num_workers=self.workers,
+            persistent_workers=self.workers > 0,
+            pin_memory=self._on_gpu(),
+            worker_init_fn=_outlast_signals,
+        )
+
+
+def _outlast_signals(_worker: int) -> None:
+    """Schedulers signal every process of a job. A worker that died at once would take the
+    trainer with it before the checkpoint is written."""
+
+    def leave_later(*_: Any) -> None:
+        timer = threading.Timer(_WORKER_GRACE_SECONDS, os._exit, [0])
+        timer.daemon = True
+        timer.start()
+
+    signal.signal(signal.SIGTERM, leave_later)
+    if hasattr(signal, "SIGUSR1"):
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)

@@ -1,0 +1,5 @@
+"""The nuScenes detection benchmark."""
+
+from .reader import NuScenesReader
+
+__all__ = ["NuScenesReader"]

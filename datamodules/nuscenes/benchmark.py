@@ -1,0 +1,60 @@
+"""nuScenes results: one JSON file, in the global frame. It is also the submission."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pillars.geometry.poses import make_poses, transform_boxes, turn_vectors
+from pillars.io import nuscenes
+from pillars.io.nuscenes import NuScenesBoxes
+from pillars.metrics.nuscenes import NuScenesTruth
+from pillars.reader import Benchmark
+from pillars.structures import OTHER, Detections, label_names
+
+_FILE_NAME = "results.json"
+
+
+class NuScenesBenchmark(Benchmark):
+    def __init__(self, reader: Any) -> None:
+        super().__init__(reader)
+        self._labels = label_names(reader.category_classes, nuscenes.CLASSES)
+        self._is_rack = reader.index["categories"] == nuscenes.BICYCLE_RACK
+
+    def truth(self, index: int) -> NuScenesTruth:
+        rows = self.reader.annotations(index)
+        racks = rows[self._is_rack[rows["category"]]]
+        rack_from_world = np.linalg.inv(make_poses(racks["rotation"], racks["translation"]))
+        seen = rows["lidar_points"] + rows["radar_points"] != 0
+        rows = rows[seen & (self._labels[rows["category"]] != OTHER)]
+        objects = NuScenesBoxes(
+            nuscenes.global_boxes(rows["translation"], rows["size"], rows["rotation"]),
+            self._labels[rows["category"]],
+            rows["velocity"][:, :2].copy(),
+            rows["attribute"].astype(np.int64),
+            np.zeros(len(rows)),
+        )
+        to_unit_cubes = rack_from_world[:, :3] / racks["size"][:, [1, 0, 2], None]
+        return NuScenesTruth(objects, self.reader.keyframe(index)["ego"].copy(), to_unit_cubes)
+
+    def result(self, index: int, found: Detections) -> NuScenesBoxes:
+        found = found.for_classes(nuscenes.CLASSES).take(slice(nuscenes.MAX_BOXES))
+        pose = self.reader.keyframe(index)["pose"]
+        own_velocity = np.zeros((len(found), 2)) if found.velocity is None else found.velocity
+        velocity = turn_vectors(own_velocity, pose)
+        attributes = nuscenes.likely_attributes(found.labels, velocity)
+        boxes = transform_boxes(found.boxes, pose)
+        return NuScenesBoxes(boxes, found.labels, velocity, attributes, found.scores.astype(float))
+
+    def write(self, results: Mapping[int, NuScenesBoxes], folder: Path) -> Path:
+        by_token = {self.reader.ids[index]: found for index, found in results.items()}
+        nuscenes.write_results(folder / _FILE_NAME, by_token)
+        return folder / _FILE_NAME
+
+    def read(self, path: Path) -> dict[int, NuScenesBoxes]:
+        path = path / _FILE_NAME if path.is_dir() else path
+        return self._by_index(nuscenes.read_results(path), path)
+
+    def kit_arguments(self, results: Mapping[int, NuScenesBoxes], scratch: Path) -> list[str | Path]:
+        return [self.reader.root, self.reader.version, self.write(results, scratch)]

@@ -1,0 +1,105 @@
+"""A split's detections on their way to a metric and to result files."""
+
+import tempfile
+from collections import ChainMap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pillars.console import say, show_table
+from pillars.distributed import gathered, on_first_process
+from pillars.errors import InputError
+from pillars.metrics.base import DetectionMetric, Scores
+from pillars.metrics.official import OfficialScorer
+from pillars.reader import Reader
+from pillars.structures import Detections
+
+MARKS = ("simulated", "subset")
+
+
+class Evaluation:
+    """With a `folder`, the results are saved there before they are scored."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        metric: DetectionMetric,
+        folder: Path | None = None,
+        official: OfficialScorer | None = None,
+    ) -> None:
+        benchmarks = reader.benchmarks()
+        if metric.benchmark not in benchmarks:
+            raise InputError(
+                f"This metric needs {metric.benchmark} labels, which this dataset lacks. Use"
+                f" metric={' or metric='.join(benchmarks)}."
+            )
+        self.reader, self.metric, self.folder, self.official = reader, metric, folder, official
+        self.benchmark = benchmarks[metric.benchmark](reader)
+        self.results: dict[int, Any] = {}
+        self.scores: Scores = {}  # the latest
+
+    def add(self, index: int, found: Detections) -> None:
+        found = found.for_classes(self.reader.split.task.class_names)
+        self._add_result(index, self.benchmark.result(index, found), index)
+
+    def add_saved(self, path: Path) -> None:
+        if not path.exists():
+            raise InputError(f"results={path} does not exist.")
+        for position, (index, result) in enumerate(self.benchmark.read(path).items()):
+            self._add_result(index, result, position)
+
+    def finish(self) -> Scores:
+        """Score what was added, and start afresh. Every process must call it."""
+        results: Mapping[int, Any] = self.results
+        if self.folder is not None:
+            parts = gathered(self.results)
+            results = dict(sorted(ChainMap(*parts).items())) if len(parts) > 1 else self.results
+            on_first_process(lambda: self._write(results))
+        self.scores = {}
+        if self.reader.labelled:
+            official = self.official is not None
+            scores = on_first_process(lambda: self._ask_kit(results)) if official else self.metric.compute()
+            subset = self.reader.subset or scores["frames"] < len(self.reader) + self.reader.skipped
+            self.scores = marked(scores, simulated=self.reader.simulated, subset=subset)
+        self.results = {}
+        self.metric.reset()
+        return self.scores
+
+    def _add_result(self, index: int, result: Any, position: int) -> None:
+        self.results[index] = result
+        if self.reader.labelled and self.official is None:
+            self.metric.update(self.benchmark.truth(index), result, position)
+
+    def _write(self, results: Mapping[int, Any]) -> None:
+        assert self.folder is not None
+        if not self.reader.labelled:
+            require_whole_submission(self.reader, len(results))
+        say(f"Results are in {self.benchmark.write(results, self.folder)}")
+
+    def _ask_kit(self, results: Mapping[int, Any]) -> Scores:
+        assert self.official is not None
+        with tempfile.TemporaryDirectory() as scratch:
+            arguments = self.benchmark.kit_arguments(results, Path(scratch))
+            scores = self.official(self.metric.benchmark, *arguments)
+        return scores | {"frames": len(results)}
+
+
+def require_whole_submission(reader: Reader, frames: int) -> None:
+    if missing := len(reader) + reader.skipped - frames:
+        raise InputError(
+            f"A submission needs every frame of its split, and {missing} would be missing."
+            " Complete the download, and do not skip or limit frames."
+        )
+
+
+def marked(scores: Scores, **marks: bool) -> Scores:
+    return scores | {mark: True for mark, holds in marks.items() if holds}
+
+
+def report(metric: DetectionMetric, scores: Scores) -> None:
+    title = f"{metric.title}, on {scores['frames']} frames"
+    title += " of SIMULATED data" * ("simulated" in scores)
+    title += " (a SUBSET: not comparable with published scores)" * ("subset" in scores)
+    show_table(title, *metric.table({k: v for k, v in scores.items() if k not in (*MARKS, "frames")}))
+    for note in metric.notes:
+        say(f"Note: {note}")

@@ -1,0 +1,45 @@
+"""Detections as JSON: frame id -> a list of {"label", "score", "box"}, with "velocity" if any."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from pillars.errors import InputError
+from pillars.io.files import atomic_file
+from pillars.structures import Detections
+
+FILE_NAME = "boxes.json"
+
+
+class _Box(msgspec.Struct, omit_defaults=True):
+    label: str
+    score: float
+    box: tuple[float, float, float, float, float, float, float]
+    velocity: tuple[float, float] | None = None
+
+
+def write_boxes(path: Path, frames: Mapping[str, Detections]) -> None:
+    with atomic_file(path) as file:
+        file.write(msgspec.json.encode({name: _rows(found) for name, found in frames.items()}))
+
+
+def read_boxes(path: Path) -> dict[str, Detections]:
+    try:
+        frames = msgspec.json.decode(path.read_text("utf-8-sig"), type=dict[str, list[_Box]])
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not a {FILE_NAME} file: {error}") from None
+    return {name: _detections(rows) for name, rows in frames.items()}
+
+
+def _rows(found: Detections) -> list[_Box]:
+    arrays = [found.scores, found.boxes, *([] if found.velocity is None else [found.velocity])]
+    columns = (array.astype(float).round(6).tolist() for array in arrays)
+    return [_Box(*row) for row in zip(found.names, *columns, strict=True)]
+
+
+def _detections(rows: list[_Box]) -> Detections:
+    names, labels = np.unique(np.array([row.label for row in rows], str), return_inverse=True)
+    boxes = np.array([row.box for row in rows]).reshape(-1, 7)
+    return Detections(boxes, np.array([row.score for row in rows]), labels, tuple(names.tolist()))

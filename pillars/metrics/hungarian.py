@@ -1,0 +1,113 @@
+"""Waymo's matching: the most total IoU, at every score cut-off.
+
+The Hungarian method adds one row at a time and is optimal after each. Adding detections by
+falling score therefore gives every cut-off's matching for the price of one.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from pillars.geometry.kernels import box_iou
+
+_LEAST_SIDE = 1e-2  # smaller boxes overlap nothing
+
+
+@njit(cache=True, nogil=True)
+def count_matches(
+    truth: np.ndarray,
+    easy: np.ndarray,
+    truth_starts: np.ndarray,
+    found: np.ndarray,
+    last_cuts: np.ndarray,
+    punishable: np.ndarray,
+    found_starts: np.ndarray,
+    least_iou: float,
+    cuts: int,
+) -> np.ndarray:
+    """(4, cuts) what each cut-off adds to the next higher one: hits, their heading accuracy,
+    false alarms, and hits on easy labels. `last_cuts` is the highest that a detection passes."""
+    gains = np.zeros((4, cuts))
+    for row in range(len(found)):
+        gains[2, last_cuts[row]] += punishable[row]
+    for frame in range(len(truth_starts) - 1):
+        first, stop = truth_starts[frame], truth_starts[frame + 1]
+        rows, costs = _candidates(
+            truth[first:stop], found, last_cuts, found_starts[frame], found_starts[frame + 1], least_iou
+        )
+        # One spare column per detection stands for leaving it unmatched.
+        columns = stop - first + len(rows)
+        owners, before = np.full(columns + 1, -1), np.full(stop - first, -1)
+        row_prices, column_prices = np.zeros(len(rows)), np.zeros(columns + 1)
+        for added in range(len(rows)):
+            _add_row(added, costs, owners, row_prices, column_prices)
+            cut = last_cuts[rows[added]]
+            for column in range(stop - first):
+                now = owners[column] if owners[column] >= 0 and costs[owners[column], column] else -1
+                if now == before[column]:
+                    continue
+                for owner, sign in ((before[column], -1), (now, 1)):
+                    if owner >= 0:
+                        turn = found[rows[owner], 6] - truth[first + column, 6]
+                        gains[0, cut] += sign
+                        gains[1, cut] += sign * abs(turn % (2 * math.pi) / math.pi - 1)
+                        gains[2, cut] -= sign * punishable[rows[owner]]
+                        gains[3, cut] += sign * easy[first + column]
+                before[column] = now
+    return gains
+
+
+@njit(cache=True, nogil=True)
+def _candidates(
+    truth: np.ndarray, found: np.ndarray, last_cuts: np.ndarray, start: int, stop: int, least: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (R,) detections that can match, by falling score, and their (R, labels) negated IoU in
+    millionths; 0 where it is too low."""
+    rows, costs = np.empty(stop - start, np.int64), np.zeros((stop - start, len(truth)))
+    count = 0
+    for row in start + np.argsort(-last_cuts[start:stop], kind="mergesort"):
+        box, any_match = found[row], False
+        for column in range(len(truth)):
+            other = truth[column]
+            iou = np.float32(box_iou(box, other, True))
+            if iou >= np.float32(least) and min(box[3:6].min(), other[3:6].min()) > _LEAST_SIDE:
+                costs[count, column], any_match = -round(iou * 1e6), True
+        rows[count] = row
+        count += any_match
+    return rows[:count], costs[:count]
+
+
+@njit(cache=True, nogil=True)
+def _add_row(
+    row: int, costs: np.ndarray, owners: np.ndarray, row_prices: np.ndarray, prices: np.ndarray
+) -> None:
+    """Find the cheapest alternating path from `row` to a free column, and flip it. The last
+    entry of `owners` is where the path starts."""
+    labels, root = costs.shape[1], len(owners) - 1
+    slack, came_from = np.full(root, np.inf), np.full(root, root)
+    visited = np.zeros(root + 1, np.bool_)
+    column, owners[root] = root, row
+    while owners[column] >= 0:
+        visited[column] = True
+        owner, step, nearest = owners[column], np.inf, -1
+        for other in range(root):
+            if visited[other]:
+                continue
+            if other == labels + owner or (other < labels and costs[owner, other]):
+                cost = costs[owner, other] if other < labels else 0.0
+                reduced = cost - row_prices[owner] - prices[other]
+                if reduced < slack[other]:
+                    slack[other], came_from[other] = reduced, column
+            if slack[other] < step:
+                step, nearest = slack[other], other
+        for other in range(root + 1):
+            if visited[other]:
+                row_prices[owners[other]] += step
+                prices[other] -= step
+            else:
+                slack[other] -= step
+        column = nearest
+    while column != root:
+        owners[column] = owners[came_from[column]]
+        column = came_from[column]

@@ -1,0 +1,161 @@
+"""The contract of a dataset. Plugins subclass `Reader`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pillars.errors import InputError
+from pillars.io import boxes_json
+from pillars.io.files import SIMULATED_MARK
+from pillars.structures import Detections, Frame, Objects
+from pillars.task import Task
+
+
+@dataclass(frozen=True)
+class Split:
+    """What a reader is asked for."""
+
+    name: str | Sequence[str]  # a split, or the scenes or frames of one
+    task: Task
+    cache: Path
+    training: bool = False
+    settings: Mapping[str, Any] = field(default_factory=dict)  # the reader's config, for cache keys
+
+    def __post_init__(self) -> None:
+        names = self.name if isinstance(self.name, list | tuple) else [self.name]
+        if not all(isinstance(name, str) for name in names):
+            raise InputError(
+                f"The split {self.name} was read as a number, which loses zeros and underscores."
+                """ Quote each name inside the shell's quotes, as in "split=['000010']"."""
+            )
+
+
+class Reader(ABC):
+    """One split of a dataset, read in place. Built as `Reader(split=, **its config)`.
+
+    It is pickled to loader workers, so it should hold paths and arrays, not open files.
+    """
+
+    ids: Sequence[str]
+    labelled = True  # false for a test split
+    simulated = False
+    subset = False  # true if these are not all the frames of an official split
+    skipped = 0  # frames of the split that were left out
+
+    def __init__(self, split: Split) -> None:
+        self.split = split
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @abstractmethod
+    def points(self, index: int) -> np.ndarray:
+        """(N, D) float32, in the task's fields."""
+
+    @abstractmethod
+    def objects(self, index: int) -> Objects:
+        """With labels that index the task's classes."""
+
+    def ground(self, index: int) -> np.ndarray | None:
+        """The (4,) road plane, where the dataset has one."""
+        return None
+
+    def frame(self, index: int) -> Frame:
+        objects = self.objects(index) if self.labelled else Objects.of()
+        return Frame(self.ids[index], self.points(index), objects, self.ground(index))
+
+    def prepare_points(self) -> None:  # noqa: B027
+        """Check the point files and build what reading them needs. Scoring saved results skips it."""
+
+    def files(self) -> Iterable[Path | str]:
+        """Every file that the frames depend on. A change to one outdates the caches."""
+        return ()
+
+    def benchmarks(self) -> Mapping[str, Callable[[Any], "Benchmark"]]:
+        """By the names that metrics ask for."""
+        return {"lidar": LidarBenchmark}
+
+    def _open_root(self, root: str | Path, kind: str) -> Path:
+        path = Path(str(root)).expanduser().absolute()
+        if not path.is_dir():
+            raise missing_dataset(path, kind, "it is not a folder")
+        self.simulated = (path / SIMULATED_MARK).is_file()
+        return path
+
+    def _field_columns(self, stored: Sequence[str]) -> list[int]:
+        """Where the task's fields stand among those that the dataset has."""
+        fields = self.split.task.points.sensor_fields
+        if missing := [name for name in fields if name not in stored]:
+            raise InputError(
+                f"The model takes {', '.join(missing)}, but this dataset's points have only"
+                f" {', '.join(stored)}. Change dataset.fields."
+            )
+        return [list(stored).index(name) for name in fields]
+
+
+def missing_dataset(root: Path, kind: str, reason: str) -> InputError:
+    return InputError(
+        f"There is no {kind} dataset at dataset.root={root}: {reason}. Point dataset.root at your"
+        f" copy, or write a small one with `pillars simulate format={kind.lower()} output=PATH`."
+    )
+
+
+class Benchmark(ABC):
+    """A reader's frames in the form that a metric takes, and the files that results are kept in."""
+
+    def __init__(self, reader: Any) -> None:
+        self.reader = reader
+
+    @abstractmethod
+    def truth(self, index: int) -> Any: ...
+
+    @abstractmethod
+    def result(self, index: int, found: Detections) -> Any: ...
+
+    @abstractmethod
+    def write(self, results: Mapping[int, Any], folder: Path) -> Path:
+        """Save results, keyed by frame index -> what to pass as `results=`."""
+
+    @abstractmethod
+    def read(self, path: Path) -> dict[int, Any]:
+        """Saved results for every frame, in the order in which the official kit takes them."""
+
+    def kit_arguments(self, results: Mapping[int, Any], scratch: Path) -> list[str | Path]:
+        """The arguments of this benchmark's script in `pillars.metrics.kits`."""
+        raise NotImplementedError
+
+    def _by_index(self, results: Mapping[str, Any], path: Path) -> dict[int, Any]:
+        """Results by frame id -> by frame index, refusing a set with frames missing."""
+        index = {name: number for number, name in enumerate(self.reader.ids)}
+        if missing := [name for name in index if name not in results]:
+            raise InputError(
+                f"{path} lacks {len(missing)} of the split's {len(index)} frames, such as"
+                f" {missing[0]}. Every frame needs an entry, even an empty one; or choose the"
+                " frames with split=."
+            )
+        return {index[name]: result for name, result in results.items() if name in index}
+
+
+class LidarBenchmark(Benchmark):
+    """`Objects` and `Detections` as they are."""
+
+    def truth(self, index: int) -> Objects:
+        return self.reader.objects(index)
+
+    def result(self, index: int, found: Detections) -> Detections:
+        return found
+
+    def write(self, results: Mapping[int, Detections], folder: Path) -> Path:
+        path = folder / boxes_json.FILE_NAME
+        boxes_json.write_boxes(path, {self.reader.ids[i]: found for i, found in results.items()})
+        return path
+
+    def read(self, path: Path) -> dict[int, Detections]:
+        path = path / boxes_json.FILE_NAME if path.is_dir() else path
+        results = self._by_index(boxes_json.read_boxes(path), path)
+        names = self.reader.split.task.class_names
+        return {index: found.for_classes(names) for index, found in results.items()}
