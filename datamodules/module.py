@@ -1,5 +1,6 @@
 """The one LightningDataModule, shared by all datasets."""
 
+import math
 import os
 import signal
 import threading
@@ -26,9 +27,18 @@ class Batches(Dataset):
     """Reads and augments a list of draws."""
 
     def __init__(
-        self, reader: Reader, augmentations: Sequence[Augmentation] = (), seed: int = 0, epochs: int = 1
+        self,
+        reader: Reader,
+        augmentations: Sequence[Augmentation] = (),
+        seed: int = 0,
+        epochs: int = 1,
     ) -> None:
-        self.reader, self.augmentations, self.seed, self.epochs = reader, augmentations, seed, epochs
+        self.reader, self.augmentations, self.seed, self.epochs = (
+            reader,
+            augmentations,
+            seed,
+            epochs,
+        )
 
     def __getitem__(self, draws: Sequence[Draw]) -> Batch:
         frames = []
@@ -50,7 +60,11 @@ class DetectionData(pl.LightningDataModule):
 
     def __init__(self, evaluation: Evaluation, device_batch_size: int, workers: int) -> None:
         super().__init__()
-        self.evaluation, self.device_batch_size, self.workers = evaluation, device_batch_size, workers
+        self.evaluation, self.device_batch_size, self.workers = (
+            evaluation,
+            device_batch_size,
+            workers,
+        )
         self.fingerprints: dict[str, str] = {}
         self._survey("evaluation", evaluation.reader)
 
@@ -62,20 +76,31 @@ class DetectionData(pl.LightningDataModule):
         batch_size: int,
         processes: int,
         seed: int,
-        epochs: int,
+        max_epochs: int | None,
+        max_steps: int = -1,
         balance_classes: bool = False,
         limit: int | float | None = None,
     ) -> None:
         layout = BatchLayout.of(batch_size, processes, self.device_batch_size)
         for split in (reader, self.evaluation.reader):
             if not split.labelled:
-                raise InputError(f"Training needs labels, and the split {split.split.name} has none.")
+                raise InputError(
+                    f"Training needs labels, and the split {split.split.name} has none."
+                )
         survey = self._survey("training", reader)
         survey.require_boxes(reader)
         for augmentation in augmentations:
             augmentation.prepare(reader, survey.key)
         balance = survey.counts if balance_classes else None
         self.sampler = TrainingSampler(len(reader), layout, seed, balance, limit)
+        steps_per_epoch = self.sampler.steps_per_epoch
+        limits = [max_steps, -1 if max_epochs is None else max_epochs * steps_per_epoch]
+        if max(limits) < 0:
+            raise InputError(
+                "The schedule needs an end: set trainer.max_epochs or trainer.max_steps."
+            )
+        self.total_steps = min(limit for limit in limits if limit >= 0)
+        epochs = math.ceil(self.total_steps / steps_per_epoch)
         self.training_batches = Batches(reader, augmentations, seed, epochs)
 
     def train_dataloader(self) -> DataLoader:
@@ -90,7 +115,9 @@ class DetectionData(pl.LightningDataModule):
         reader = self.evaluation.reader
         # On the CPU a batch gains nothing, and one frame at a time stays in the cache.
         size = self.device_batch_size if self._on_gpu() else 1
-        draws = evaluation_batches(len(reader), size, self.trainer.world_size, self.trainer.global_rank)
+        draws = evaluation_batches(
+            len(reader), size, self.trainer.world_size, self.trainer.global_rank
+        )
         return self._loader(Batches(reader), draws)
 
     def _survey(self, role: str, reader: Reader) -> Survey:
@@ -126,5 +153,6 @@ def _outlast_signals(_worker: int) -> None:
         timer.start()
 
     signal.signal(signal.SIGTERM, leave_later)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     if hasattr(signal, "SIGUSR1"):
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)

@@ -80,7 +80,10 @@ class TrainingSampler:
         order = self._order(epoch)
         for step in range(first_step, self.steps_per_epoch):
             for accumulated in range(self.layout.passes):
-                places = [step * self.layout.size + p for p in self.layout.positions(accumulated, self.rank)]
+                places = [
+                    step * self.layout.size + p
+                    for p in self.layout.positions(accumulated, self.rank)
+                ]
                 # The last batch is filled up from the start of the order.
                 yield [Draw(int(order[place % len(order)]), epoch, place) for place in places]
 
@@ -96,6 +99,9 @@ class TrainingSampler:
 def evaluation_batches(frames: int, size: int, processes: int, rank: int) -> list[list[Draw]]:
     """The same batches whatever the number of processes, dealt out in turn. Some are repeated so
     that every process has equally many; metrics count each frame once."""
-    batches = [[Draw(i) for i in range(start, min(start + size, frames))] for start in range(0, frames, size)]
+    batches = [
+        [Draw(i) for i in range(start, min(start + size, frames))]
+        for start in range(0, frames, size)
+    ]
     dealt = math.ceil(len(batches) / processes) * processes
     return [batches[number % len(batches)] for number in range(rank, dealt, processes)]

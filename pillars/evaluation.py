@@ -8,9 +8,10 @@ from typing import Any
 
 from pillars.console import say, show_table
 from pillars.distributed import gathered, on_first_process
-from pillars.errors import InputError
+from pillars.errors import InputError, require_choice
 from pillars.metrics.base import DetectionMetric, Scores
 from pillars.metrics.official import OfficialScorer
+from pillars.network import Network
 from pillars.reader import Reader
 from pillars.structures import Detections
 
@@ -58,12 +59,19 @@ class Evaluation:
         self.scores = {}
         if self.reader.labelled:
             official = self.official is not None
-            scores = on_first_process(lambda: self._ask_kit(results)) if official else self.metric.compute()
+            scores = (
+                on_first_process(lambda: self._ask_kit(results))
+                if official
+                else self.metric.compute()
+            )
             subset = self.reader.subset or scores["frames"] < len(self.reader) + self.reader.skipped
             self.scores = marked(scores, simulated=self.reader.simulated, subset=subset)
         self.results = {}
         self.metric.reset()
         return self.scores
+
+    def require_score(self, key: str) -> None:
+        require_choice("monitor", key, self.scores)
 
     def _add_result(self, index: int, result: Any, position: int) -> None:
         self.results[index] = result
@@ -100,6 +108,13 @@ def report(metric: DetectionMetric, scores: Scores) -> None:
     title = f"{metric.title}, on {scores['frames']} frames"
     title += " of SIMULATED data" * ("simulated" in scores)
     title += " (a SUBSET: not comparable with published scores)" * ("subset" in scores)
-    show_table(title, *metric.table({k: v for k, v in scores.items() if k not in (*MARKS, "frames")}))
+    show_table(
+        title, *metric.table({k: v for k, v in scores.items() if k not in (*MARKS, "frames")})
+    )
     for note in metric.notes:
         say(f"Note: {note}")
+
+
+def report_capped_points(network: Network) -> None:
+    if dropped := int(getattr(network.encoder, "capped_points", 0)):
+        say(f"Note: the encoder's point and pillar caps dropped {dropped:,} points.")

@@ -158,7 +158,9 @@ class BoxSlots:
             rows = rows[np.argsort(-scores[rows], kind="stable")]
             velocity = boxes[rows, 7:] if boxes.shape[1] > 7 else None
             found.append(
-                Detections(boxes[rows, :7], scores[rows], labels[rows], tuple(class_names), velocity)
+                Detections(
+                    boxes[rows, :7], scores[rows], labels[rows], tuple(class_names), velocity
+                )
             )
         return found
 

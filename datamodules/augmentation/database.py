@@ -52,12 +52,16 @@ def points_of_objects(points: np.ndarray, objects: Objects, has_lag: bool) -> np
 def _build(reader: Reader, min_points: int, shard_folder: Path, folder: Path) -> None:
     def shard(start: int) -> Path:
         frames = range(start, min(start + _FRAMES_PER_SHARD, len(reader)))
-        return cached(shard_folder / str(start), lambda f: _build_shard(reader, frames, min_points, f)).folder
+        return cached(
+            shard_folder / str(start), lambda f: _build_shard(reader, frames, min_points, f)
+        ).folder
 
     say(f"Collecting the objects of {len(reader)} frames for pasting, in {folder.parent}")
     starts = range(0, len(reader), _FRAMES_PER_SHARD)
     shards = list(track(in_threads(shard, starts), "Collecting objects", len(starts)))
-    joined = {name: np.concatenate([np.array(Arrays(s)[name]) for s in shards]) for name in _COLUMNS}
+    joined = {
+        name: np.concatenate([np.array(Arrays(s)[name]) for s in shards]) for name in _COLUMNS
+    }
     offsets = np.cumsum([0, *joined.pop("sizes")])
     by_class = np.argsort(joined["labels"], kind="stable")
     task = reader.split.task
@@ -65,7 +69,9 @@ def _build(reader: Reader, min_points: int, shard_folder: Path, folder: Path) ->
     save_arrays(folder, starts=offsets, by_class=by_class, class_starts=class_starts, **joined)
     shape = (int(offsets[-1]), len(task.points.fields))
     with (folder / "points.npy").open("wb") as file:  # shard by shard: it may not fit in memory
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "<f4", "fortran_order": False, "shape": shape}
+        )
         for path in shards:
             file.write(Arrays(path)["points"].tobytes())
 

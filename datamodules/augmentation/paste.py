@@ -58,7 +58,9 @@ class PasteObjects(Augmentation):
         for label, count in enumerate(self.counts):
             stock = self.database.of_class(label)
             wanted = count - self.top_up * int((present.labels == label).sum())
-            drawn.append(stock[random.choice(len(stock), np.clip(wanted, 0, len(stock)), replace=False)])
+            drawn.append(
+                stock[random.choice(len(stock), np.clip(wanted, 0, len(stock)), replace=False)]
+            )
         return np.concatenate(drawn)
 
 

@@ -83,7 +83,9 @@ class ShufflePoints(Augmentation):
     """Matters only to an encoder that keeps the first points to arrive."""
 
     def __call__(self, frame: Frame, moment: Moment) -> Frame:
-        return replace(frame, points=frame.points.take(moment.random.permutation(len(frame.points)), 0))
+        return replace(
+            frame, points=frame.points.take(moment.random.permutation(len(frame.points)), 0)
+        )
 
 
 def copied(frame: Frame) -> Frame:

@@ -30,7 +30,10 @@ class KittiBenchmark(Benchmark):
         for name, text in texts.items():
             (folder / "results" / name).write_bytes(text.encode())
         if not self.reader.labelled:
-            with atomic_file(folder / "submission.zip") as file, zipfile.ZipFile(file, "w") as archive:
+            with (
+                atomic_file(folder / "submission.zip") as file,
+                zipfile.ZipFile(file, "w") as archive,
+            ):
                 for name, text in texts.items():
                     archive.writestr(name, text, zipfile.ZIP_DEFLATED)
         return folder / "results"
@@ -40,5 +43,10 @@ class KittiBenchmark(Benchmark):
             raise InputError(f"results={path} must be a folder with a KITTI text file per frame.")
         # Also takes an evaluation's own folder, and the official evaluator's layout.
         path = next((path / name for name in ("results", "data") if (path / name).is_dir()), path)
-        files = {file.stem: file for file in sorted(path.iterdir()) if file.suffix.lower() == ".txt"}
-        return {i: KittiObjects.read(file, scored=True) for i, file in self._by_index(files, path).items()}
+        files = {
+            file.stem: file for file in sorted(path.iterdir()) if file.suffix.lower() == ".txt"
+        }
+        return {
+            i: KittiObjects.read(file, scored=True)
+            for i, file in self._by_index(files, path).items()
+        }

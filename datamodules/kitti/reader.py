@@ -19,7 +19,13 @@ from pillars.task import LAG
 
 from .benchmark import KittiBenchmark
 
-_SUFFIXES = {"velodyne": ".bin", "calib": ".txt", "label_2": ".txt", "planes": ".txt", "image_2": ".png"}
+_SUFFIXES = {
+    "velodyne": ".bin",
+    "calib": ".txt",
+    "label_2": ".txt",
+    "planes": ".txt",
+    "image_2": ".png",
+}
 _TEST_FRAMES = 7518
 
 
@@ -92,7 +98,9 @@ class KittiReader(Reader):
         name = self.split.name
         if not isinstance(name, str):
             return list(dict.fromkeys(map(_frame_id, name)))
-        lists = {p.stem.lower(): p for p in self.root.glob("ImageSets/*") if p.suffix.lower() == ".txt"}
+        lists = {
+            p.stem.lower(): p for p in self.root.glob("ImageSets/*") if p.suffix.lower() == ".txt"
+        }
         parts = [name.lower()]
         if name == "trainval" and name not in lists:
             parts = ["train", "val"]
@@ -103,7 +111,9 @@ class KittiReader(Reader):
             elif part in (official := _official_splits()):
                 frames += official[part]
             else:
-                raise InputError(f"KITTI has no split {name}. {suggestion(name, [*official, *lists])}")
+                raise InputError(
+                    f"KITTI has no split {name}. {suggestion(name, [*official, *lists])}"
+                )
         return list(dict.fromkeys(frames))
 
     def _require_files(self, kind: str) -> None:
@@ -130,7 +140,9 @@ def _read_frame_list(path: Path) -> list[str]:
     rows = read_rows(path)
     for line, words in rows:
         if len(words) > 1 or Path(words[0]).name != words[0]:
-            raise InputError(f"{path}, line {line}: each line must hold one frame id, such as 000123.")
+            raise InputError(
+                f"{path}, line {line}: each line must hold one frame id, such as 000123."
+            )
     return [_frame_id(words[0]) for _, words in rows]
 
 

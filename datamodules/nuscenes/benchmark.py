@@ -56,5 +56,7 @@ class NuScenesBenchmark(Benchmark):
         path = path / _FILE_NAME if path.is_dir() else path
         return self._by_index(nuscenes.read_results(path), path)
 
-    def kit_arguments(self, results: Mapping[int, NuScenesBoxes], scratch: Path) -> list[str | Path]:
+    def kit_arguments(
+        self, results: Mapping[int, NuScenesBoxes], scratch: Path
+    ) -> list[str | Path]:
         return [self.reader.root, self.reader.version, self.write(results, scratch)]

@@ -60,7 +60,9 @@ def _build(tables: Path, folder: Path) -> None:
     try:
         scenes, categories = _read(tables, "scene"), _read(tables, "category")
         scene_of = _positions(scenes)
-        samples = sorted(_read(tables, "sample"), key=lambda s: (scene_of[s.scene_token], s.timestamp))
+        samples = sorted(
+            _read(tables, "sample"), key=lambda s: (scene_of[s.scene_token], s.timestamp)
+        )
         sweeps, keyframe_of = _sweeps(tables)
         annotations, starts = _annotations(tables, samples, _positions(categories))
         sample_rows = _records(
@@ -124,7 +126,10 @@ def _annotations(
         rotation=column((row.rotation for row in rows), 4),
         velocity=_velocities(rows, translation, timestamps),
         category=np.array([category_of[row.instance_token] for row in rows], np.int16),
-        attribute=np.array([attribute_of[r.attribute_tokens[0]] if r.attribute_tokens else 0 for r in rows], np.int8),
+        attribute=np.array(
+            [attribute_of[r.attribute_tokens[0]] if r.attribute_tokens else 0 for r in rows],
+            np.int8,
+        ),
         lidar_points=np.array([row.num_lidar_pts for row in rows], np.int32),
         radar_points=np.array([row.num_radar_pts for row in rows], np.int32),
     )
@@ -148,7 +153,9 @@ def _read(tables: Path, name: str) -> list[Any]:
     try:
         return msgspec.json.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), type=list[row])
     except msgspec.DecodeError as error:
-        raise InputError(f"{path} is not a whole nuScenes table ({error}). Unpack it again.") from None
+        raise InputError(
+            f"{path} is not a whole nuScenes table ({error}). Unpack it again."
+        ) from None
 
 
 def _positions(rows: list[Any]) -> dict[str, int]:
@@ -156,7 +163,9 @@ def _positions(rows: list[Any]) -> dict[str, int]:
 
 
 def _poses(rows: list[Any]) -> np.ndarray:
-    return make_poses(column((r.rotation for r in rows), 4), column((r.translation for r in rows), 3))
+    return make_poses(
+        column((r.rotation for r in rows), 4), column((r.translation for r in rows), 3)
+    )
 
 
 def _records(**columns: np.ndarray) -> np.ndarray:

@@ -90,7 +90,10 @@ class NuScenesReader(Reader):
 
     def files(self) -> Iterable[Path | str]:
         chains = self._chains(self.samples["sweep"])
-        return [*table_files(self.root / self.version), *self._paths(np.unique(chains[chains >= 0]))]
+        return [
+            *table_files(self.root / self.version),
+            *self._paths(np.unique(chains[chains >= 0])),
+        ]
 
     def benchmarks(self) -> Mapping[str, Callable[[Any], Benchmark]]:
         return {"nuscenes": NuScenesBenchmark, **super().benchmarks()}

@@ -46,5 +46,7 @@ def choose_scenes(
     for scene in scenes:
         if scene not in held:
             hint = listing if scene.startswith("scene") else suggestion(scene, _SPLITS)
-            raise InputError(f"{scene} is neither a split nor a scene in the {version} tables. {hint}")
+            raise InputError(
+                f"{scene} is neither a split nor a scene in the {version} tables. {hint}"
+            )
     return scenes, False

@@ -32,7 +32,9 @@ class WaymoBenchmark(Benchmark):
     def truth(self, index: int) -> WaymoBoxes:
         segment, frame = self.reader.locate(index)
         rows = segment.labels(frame)
-        return WaymoBoxes.of(rows["box"], rows["type"], points=rows["points"], difficulty=rows["difficulty"])
+        return WaymoBoxes.of(
+            rows["box"], rows["type"], points=rows["points"], difficulty=rows["difficulty"]
+        )
 
     def result(self, index: int, found: Detections) -> WaymoBoxes:
         found = found.for_classes(objects.CLASSES)
@@ -41,7 +43,9 @@ class WaymoBenchmark(Benchmark):
         if len(found) and segment.index()["frames"]["may_have_zones"][frame]:
             scan = segment.scan(frame)
             unlabelled = points_in_boxes(scan.points[scan.unlabelled], found.boxes).any(1)
-        return WaymoBoxes.of(found.boxes, found.labels + 1, scores=found.scores, unlabelled=unlabelled)
+        return WaymoBoxes.of(
+            found.boxes, found.labels + 1, scores=found.scores, unlabelled=unlabelled
+        )
 
     def write(self, results: Mapping[int, WaymoBoxes], folder: Path) -> Path:
         reader, frames = self.reader, self._by_key(results)
@@ -50,7 +54,9 @@ class WaymoBenchmark(Benchmark):
             require_whole_submission(reader, len(results))
             past_frames = reader.split.task.points.sweeps - 1
             archive = folder / "submission.tar.gz"
-            objects.write_submission(archive, frames, reader.submission, past_frames, reader.sensors.lidars == (1,))
+            objects.write_submission(
+                archive, frames, reader.submission, past_frames, reader.sensors.lidars == (1,)
+            )
             say(f"The leaderboard's archive is {archive}")
         elif not reader.labelled:
             say("For the leaderboard's archive, add dataset.submission.account_name=YOUR_EMAIL")

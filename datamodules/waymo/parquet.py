@@ -21,7 +21,9 @@ from .segment import FRAME, LABEL, Segment, Sensors
 
 
 class ParquetSegment(Segment):
-    def __init__(self, folder: Path, name: str, cache: Path, sensors: Sensors, labelled: bool) -> None:
+    def __init__(
+        self, folder: Path, name: str, cache: Path, sensors: Sensors, labelled: bool
+    ) -> None:
         super().__init__(name, cache, sensors)
         self.folder, self.labelled = folder, labelled
 
@@ -52,13 +54,15 @@ class ParquetSegment(Segment):
         names = [columns.TIME, *columns.BOX, *columns.SPEED, *counts.values()]
         boxes = self._table("lidar_box", names).sort_by(columns.TIME)
         if not np.isin(boxes[columns.TIME], frames["timestamp"]).all():
-            raise InputError(f"{self._path('vehicle_pose')} lacks labelled frames. Download it again.")
+            raise InputError(
+                f"{self._path('vehicle_pose')} lacks labelled frames. Download it again."
+            )
         labels = np.zeros(len(boxes), LABEL)
         labels["frame"] = np.searchsorted(frames["timestamp"], boxes[columns.TIME])
         labels["box"] = np.column_stack([boxes[name] for name in columns.BOX])
         labels["velocity"] = np.column_stack([boxes[name] for name in columns.SPEED])  # null is NaN
         for field, name in counts.items():
-            labels[field] = boxes[name].fill_null(0)
+            labels[field] = boxes[name].cast("int64").fill_null(0)
         return self.name, frames, labels
 
     def _points_folder(self, frames: Sequence[int]) -> Path:
@@ -79,13 +83,21 @@ class ParquetSegment(Segment):
 
         def save(time: int) -> None:
             by_laser = scans.pop(time)
-            scan = Scan.join([no_points(), *chain.from_iterable(by_laser[n] for n in sorted(by_laser))])
+            scan = Scan.join(
+                [no_points(), *chain.from_iterable(by_laser[n] for n in sorted(by_laser))]
+            )
             frame = frame_at[time]
-            save_arrays(folder, **{f"{frame}-points": scan.points, f"{frame}-zones": scan.unlabelled})
+            save_arrays(
+                folder, **{f"{frame}-points": scan.points, f"{frame}-zones": scan.unlabelled}
+            )
 
-        for time, laser, images in self._images("lidar", columns.IMAGES[: self.sensors.returns], frame_at):
+        for time, laser, images in self._images(
+            "lidar", columns.IMAGES[: self.sensors.returns], frame_at
+        ):
             with self._naming("lidar_pose"):
-                poses = pixel_poses.take(time)[0] if laser == 1 else None  # only the top one has them
+                poses = (
+                    pixel_poses.take(time)[0] if laser == 1 else None
+                )  # only the top one has them
             with self._naming("lidar"):
                 pose = index["pose"][frame_at[time]]
                 scans[time][laser] = [lidars[laser].scan(image, poses, pose) for image in images]
@@ -94,7 +106,9 @@ class ParquetSegment(Segment):
         for time in list(scans):
             save(time)
         if missing := [f for f in frames if not (folder / f"{f}-points.npy").is_file()]:
-            raise InputError(f"{self._path('lidar')} lacks {len(missing)} frames. Download it again.")
+            raise InputError(
+                f"{self._path('lidar')} lacks {len(missing)} frames. Download it again."
+            )
 
     def _images(
         self, component: str, names: Sequence[str], times: Any
@@ -102,13 +116,25 @@ class ParquetSegment(Segment):
         """The timestamp, laser and images of each wanted row, a few rows in memory at a time."""
         fields = [f"{name}.{part}" for name in names for part in ("values", "shape")]
         with self._naming(component):
-            file = columns.import_pyarrow().parquet.ParquetFile(self._path(component), buffer_size=1 << 20, pre_buffer=False)
+            file = columns.import_pyarrow().parquet.ParquetFile(
+                self._path(component), buffer_size=1 << 20, pre_buffer=False
+            )
             for rows in file.iter_batches(5, columns=[columns.TIME, columns.LASER, *fields]):
-                keys = zip(rows[columns.TIME].to_pylist(), rows[columns.LASER].to_pylist(), strict=True)
+                keys = zip(
+                    rows[columns.TIME].to_pylist(), rows[columns.LASER].to_pylist(), strict=True
+                )
                 for row, (time, laser) in enumerate(keys):
                     if time in times and laser in self.sensors.lidars:
                         parts = [(rows[f"{n}.values"][row], rows[f"{n}.shape"][row]) for n in names]
-                        yield time, laser, [v.values.to_numpy().reshape(s.as_py()) for v, s in parts if v.is_valid]
+                        yield (
+                            time,
+                            laser,
+                            [
+                                v.values.to_numpy().reshape(s.as_py())
+                                for v, s in parts
+                                if v.is_valid
+                            ],
+                        )
 
     def _table(self, component: str, names: Sequence[str]) -> Any:
         with self._naming(component):

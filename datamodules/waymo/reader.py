@@ -22,7 +22,12 @@ from .parquet import ParquetSegment
 from .segment import Segment, Sensors
 from .tfrecords import RecordSegment
 
-_FOLDERS = {"train": ["training"], "val": ["validation"], "test": ["testing"], "trainval": ["training", "validation"]}
+_FOLDERS = {
+    "train": ["training"],
+    "val": ["validation"],
+    "test": ["testing"],
+    "trainval": ["training", "validation"],
+}
 _OFFICIAL_SEGMENTS = {"training": 798, "validation": 202, "testing": 150}
 _DECODED_FRAME_BYTES = 21 * 190_000  # per point, and the points of a usual frame
 
@@ -73,7 +78,13 @@ class WaymoReader(Reader):
         needs = [(s, self._needed_frames(number)) for number, s in enumerate(self.segments)]
         if fresh := [frames for segment, frames in needs if segment.needs_decoding(frames)]:
             self._state_disk_cost(len(fresh), sum(map(len, fresh)))
-        list(track(in_threads(lambda need: need[0].prepare_points(need[1]), needs), "Decoding", len(needs)))
+        list(
+            track(
+                in_threads(lambda need: need[0].prepare_points(need[1]), needs),
+                "Decoding",
+                len(needs),
+            )
+        )
 
     def points(self, index: int) -> np.ndarray:
         form = self.split.task.points
@@ -102,7 +113,9 @@ class WaymoReader(Reader):
         return context, int(timestamp)
 
     def files(self) -> Iterable[Path]:
-        return sorted({path for s in self.segments for path in (*s.label_files(), *s.point_files())})
+        return sorted(
+            {path for s in self.segments for path in (*s.label_files(), *s.point_files())}
+        )
 
     def benchmarks(self) -> Mapping[str, Callable[[Any], Benchmark]]:
         return {"waymo": WaymoBenchmark, **super().benchmarks()}
@@ -113,7 +126,9 @@ class WaymoReader(Reader):
             return [s for folder in _FOLDERS.get(name, [name]) for s in self._split_folder(folder)]
         self.subset = True
         folders = [self.root, *filter(Path.is_dir, sorted(self.root.iterdir()))]
-        held = {segment.name: segment for folder in folders for segment in self._segments_in(folder)}
+        held = {
+            segment.name: segment for folder in folders for segment in self._segments_in(folder)
+        }
         names = [name] if isinstance(name, str) else name
         if unknown := [segment for segment in names if segment not in held]:
             raise InputError(
@@ -130,7 +145,9 @@ class WaymoReader(Reader):
         if len(segments) != official and not self.simulated:
             self.subset = True
             if official:
-                say(f"{self.root / name} has {len(segments)} of the {official} segments; using those.")
+                say(
+                    f"{self.root / name} has {len(segments)} of the {official} segments; using those."
+                )
         return segments
 
     def _segments_in(self, folder: Path) -> list[Segment]:
@@ -138,10 +155,14 @@ class WaymoReader(Reader):
         if records := sorted(folder.glob("[!.]*.tfrecord")):
             return [RecordSegment(path, cache, sensors) for path in records]
         components = ("lidar", "lidar_box", "vehicle_pose")
-        names = sorted({p.stem for part in components for p in folder.glob(f"{part}/[!._]*.parquet")})
+        names = sorted(
+            {p.stem for part in components for p in folder.glob(f"{part}/[!._]*.parquet")}
+        )
         return [ParquetSegment(folder, name, cache, sensors, self.labelled) for name in names]
 
-    def _complete(self, segments: list[Segment], files: Callable[[Segment], list[Path]]) -> list[Segment]:
+    def _complete(
+        self, segments: list[Segment], files: Callable[[Segment], list[Path]]
+    ) -> list[Segment]:
         missing = [[path for path in files(segment) if not path.is_file()] for segment in segments]
         whole = [segment for segment, lacks in zip(segments, missing, strict=True) if not lacks]
         if len(whole) < len(segments):

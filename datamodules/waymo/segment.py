@@ -72,7 +72,9 @@ class Segment(ABC):
         def build(folder: Path) -> None:
             context, frames, labels = self._read_index()
             starts = np.searchsorted(labels["frame"], np.arange(len(frames) + 1))
-            save_arrays(folder, context=np.array([context]), frames=frames, labels=labels, starts=starts)
+            save_arrays(
+                folder, context=np.array([context]), frames=frames, labels=labels, starts=starts
+            )
 
         cached(self.index_folder, build)
 

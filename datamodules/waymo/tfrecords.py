@@ -53,7 +53,9 @@ class RecordSegment(Segment):
         try:
             yield
         except (DecodeError, KeyError, ValueError, zlib.error) as error:
-            raise InputError(f"{self.path} does not hold Waymo perception frames ({error}).") from None
+            raise InputError(
+                f"{self.path} does not hold Waymo perception frames ({error})."
+            ) from None
 
 
 def _label(frame: int, label: Any) -> tuple[Any, ...]:

@@ -39,7 +39,10 @@ class PyramidBackbone(Backbone):
             require_count("backbone.channels", width, most=4096)
             require_count("backbone.layers", depth, most=64)
             require_count("backbone.strides", step, most=8)
-            convs = [conv3x3(previous, width, step), *(conv3x3(width, width) for _ in range(1, depth))]
+            convs = [
+                conv3x3(previous, width, step),
+                *(conv3x3(width, width) for _ in range(1, depth)),
+            ]
             previous, stride = width, stride * step
             self.blocks.append(nn.Sequential(*map(ConvUnit, convs)))
             self.resamplers.append(_resampler(Level(width, stride), output_channels, output_stride))

@@ -22,7 +22,9 @@ def footprint_corners(boxes: np.ndarray) -> np.ndarray:
     """(M, 7) boxes -> (M, 4, 2) corners seen from above."""
     along, across = np.moveaxis(np.array(CORNERS) * boxes[:, None, 3:5], 2, 0)
     cos, sin = np.cos(boxes[:, 6:7]), np.sin(boxes[:, 6:7])
-    return np.stack([along * cos - across * sin, along * sin + across * cos], 2) + boxes[:, None, :2]
+    return (
+        np.stack([along * cos - across * sin, along * sin + across * cos], 2) + boxes[:, None, :2]
+    )
 
 
 def aligned_footprints(boxes: Tensor) -> Tensor:

@@ -41,7 +41,9 @@ def yaw_of(rotations: np.ndarray) -> np.ndarray:
 def transform(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:
     """(N, 3) positions under a (3+, 4) pose."""
     # einsum, since BLAS would wake a thread pool that then competes with torch's.
-    return np.einsum("ij,jn->in", pose[:3, :3], np.array(xyz.T, np.float64, order="C")).T + pose[:3, 3]
+    return (
+        np.einsum("ij,jn->in", pose[:3, :3], np.array(xyz.T, np.float64, order="C")).T + pose[:3, 3]
+    )
 
 
 def transform_boxes(boxes: np.ndarray, pose: np.ndarray) -> np.ndarray:
@@ -80,7 +82,12 @@ def merge_sweeps(
 
 @njit(cache=True, nogil=True)
 def _move_sweep(
-    cloud: np.ndarray, columns: np.ndarray, pose: np.ndarray, lag: float, ego_radius: float, out: np.ndarray
+    cloud: np.ndarray,
+    columns: np.ndarray,
+    pose: np.ndarray,
+    lag: float,
+    ego_radius: float,
+    out: np.ndarray,
 ) -> int:
     count = 0
     for index in range(len(cloud)):
@@ -88,7 +95,9 @@ def _move_sweep(
         if abs(x) < ego_radius and abs(y) < ego_radius:
             continue
         for axis in range(3):
-            out[count, axis] = pose[axis, 0] * x + pose[axis, 1] * y + pose[axis, 2] * z + pose[axis, 3]
+            out[count, axis] = (
+                pose[axis, 0] * x + pose[axis, 1] * y + pose[axis, 2] * z + pose[axis, 3]
+            )
         for column in range(3, len(columns)):
             out[count, column] = cloud[index, columns[column]]
         out[count, -1] = lag

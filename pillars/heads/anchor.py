@@ -126,14 +126,20 @@ class AnchorHead(Head):
             index = (top + count * torch.arange(size, device=top.device)[:, None]).flatten()
             residuals, bin_logits = branch.regress(output.features, index)
             boxes = self.coder.decode(residuals, bin_logits, branch.anchors.boxes(index))
-            slots.append(self.select(boxes.unflatten(0, top.shape), scores, branch.labels, self.classes))
+            slots.append(
+                self.select(boxes.unflatten(0, top.shape), scores, branch.labels, self.classes)
+            )
         return BoxSlots.join(slots)
 
     def named_axes(self) -> dict[str, tuple[int, list[str]]]:
         axes = {}
         for number, branch in enumerate(self.branches):
             names = [self.classes[label].name.lower() for label in branch.labels]
-            anchors = [f"{n} anchor {k}" for n in names for k in range(branch.anchors.per_cell // len(names))]
+            anchors = [
+                f"{n} anchor {k}"
+                for n in names
+                for k in range(branch.anchors.per_cell // len(names))
+            ]
             layers = {"scores": names, "residuals": self.coder.names, "bins": ["front", "back"]}
             for layer, values in layers.items():
                 rows = [f"{anchor} {value}" for anchor in anchors for value in values]
@@ -150,7 +156,9 @@ class AnchorHead(Head):
         columns = (labels[:, None] == labels.new_tensor(branch.labels)).long().argmax(1)
 
         def per_frame(values: Tensor) -> Tensor:
-            return values.new_zeros(len(batch)).index_add(0, batch.box_frames[matches.boxes], values)
+            return values.new_zeros(len(batch)).index_add(
+                0, batch.box_frames[matches.boxes], values
+            )
 
         logits = output.logits.float().flatten(0, 1)
         is_negative = torch.ones_like(logits, dtype=torch.bool)
@@ -164,8 +172,12 @@ class AnchorHead(Head):
         errors = self.coder.errors(
             residuals, self.coder.encode(boxes, batch.velocity[matches.boxes], anchors)
         )
-        box = F.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none", beta=self.smooth_l1_beta)
-        scales = [self.weights.velocity if name in ("vx", "vy") else 1.0 for name in self.coder.names]
+        box = F.smooth_l1_loss(
+            errors, torch.zeros_like(errors), reduction="none", beta=self.smooth_l1_beta
+        )
+        scales = [
+            self.weights.velocity if name in ("vx", "vy") else 1.0 for name in self.coder.names
+        ]
         terms = {
             "positives": per_frame(torch.ones_like(positive)),
             "classification": per_frame(positive)

@@ -112,7 +112,9 @@ class CenterHead(Head):
                 rectified = scores ** (1 - self.rectify) * iou**self.rectify
                 scores = rectified * (scores > self.select.score_threshold)
             by_class = scores[..., None] * F.one_hot(index // (height * width), classes)
-            slots.append(self.select(boxes.unflatten(0, top.shape), by_class, branch.labels, self.classes))
+            slots.append(
+                self.select(boxes.unflatten(0, top.shape), by_class, branch.labels, self.classes)
+            )
         return BoxSlots.join(slots)
 
     def named_axes(self) -> dict[str, tuple[int, list[str]]]:
@@ -134,7 +136,9 @@ class CenterHead(Head):
         count = len(self.value_weights)
         targets = targets[:, :count]
         errors = torch.where(targets.isnan(), 0, values[:, :count] - targets.nan_to_num()).abs()
-        peaks, boxes = normaliser(torch.stack([(heatmaps == 1).sum(), cells.new_tensor(len(cells))]))
+        peaks, boxes = normaliser(
+            torch.stack([(heatmaps == 1).sum(), cells.new_tensor(len(cells))])
+        )
         terms = {
             "heatmap": heatmap_loss(output.logits.float(), heatmaps) / peaks,
             "box": (errors * errors.new_tensor(self.value_weights)).sum() / boxes,

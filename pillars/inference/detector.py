@@ -76,7 +76,9 @@ class Detector:
             return self._detect([self._model_input(points)])[0]
         step = _CLOUDS_AT_ONCE.get(self.device.type, 1)
         chunks = (points[start : start + step] for start in range(0, len(points), step))
-        return [found for chunk in chunks for found in self._detect(list(map(self._model_input, chunk)))]
+        return [
+            found for chunk in chunks for found in self._detect(list(map(self._model_input, chunk)))
+        ]
 
     def stream(self) -> "Stream":
         """A new, empty history of sweeps. Use one for each drive."""

@@ -40,7 +40,14 @@ def import_mmdet3d(source: Path, output: Path) -> Checkpoint:
         weights = convert_weights(content["state_dict"])
     except InputError as error:
         raise InputError(f"{source} cannot be imported: {error}") from None
-    except (ArithmeticError, AttributeError, LookupError, SyntaxError, TypeError, ValueError) as error:
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise InputError(
             f"{source} is not an mmdetection3d KITTI PointPillars checkpoint with its config"
             f" stored in it as plain values ({error!r})."
@@ -127,7 +134,9 @@ def _classes(names: list[str], generator: Mapping[str, Any], assigners: Any) -> 
         values = values if isinstance(values, list) else [values]
         return values * len(names) if len(values) == 1 else values
 
-    rows = zip(names, generator["sizes"], per_class(generator["ranges"]), per_class(assigners), strict=True)
+    rows = zip(
+        names, generator["sizes"], per_class(generator["ranges"]), per_class(assigners), strict=True
+    )
     return [  # their anchor heights are those of the box's bottom
         ObjectClass(name, size, area[2] + size[2] / 2, [rule["pos_iou_thr"], rule["neg_iou_thr"]])
         for name, size, area, rule in rows

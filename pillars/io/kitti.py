@@ -50,11 +50,15 @@ class KittiObjects(Rows):
                 raise InputError(f"{path}, line {line}: a box's sizes must be above 0.")
         names = np.array([words[0] for _, words in rows], str)
         truncation, occlusion, alpha = values[:, :3].T
-        return cls(names, truncation, occlusion, alpha, values[:, 3:7], values[:, 7:14], values[:, 14])
+        return cls(
+            names, truncation, occlusion, alpha, values[:, 3:7], values[:, 7:14], values[:, 14]
+        )
 
     def text(self, scored: bool = False) -> str:
         columns = [self.alpha, self.image_boxes, self.camera_boxes, *[self.scores] * scored]
-        rows = zip(self.names, self.truncation, self.occlusion, np.column_stack(columns), strict=True)
+        rows = zip(
+            self.names, self.truncation, self.occlusion, np.column_stack(columns), strict=True
+        )
         return "".join(
             f"{name} {truncation:.2f} {occlusion:.0f} {' '.join(f'{v:.6f}' for v in values)}\n"
             for name, truncation, occlusion, values in rows
@@ -115,7 +119,9 @@ class Calibration:
     def lidar_boxes(self, objects: KittiObjects) -> np.ndarray:
         """-> (M, 7)."""
         boxes = objects.upright_boxes()
-        boxes[:, :3] = transform(objects.camera_boxes[:, 3:6], np.linalg.inv(self.camera_from_lidar))
+        boxes[:, :3] = transform(
+            objects.camera_boxes[:, 3:6], np.linalg.inv(self.camera_from_lidar)
+        )
         boxes[:, 2] += boxes[:, 5] / 2
         return boxes
 
@@ -138,7 +144,9 @@ class Calibration:
         )
 
     def _image_boxes(self, camera_boxes: np.ndarray) -> np.ndarray:
-        forward, left = np.moveaxis(np.tile(footprint_corners(_upright(camera_boxes)), (1, 2, 1)), 2, 0)
+        forward, left = np.moveaxis(
+            np.tile(footprint_corners(_upright(camera_boxes)), (1, 2, 1)), 2, 0
+        )
         down = camera_boxes[:, 4:5] - camera_boxes[:, :1] * np.repeat([0, 1], 4)
         corners = np.stack([-left, down, forward.clip(_NEAREST_DEPTH)], 2).reshape(-1, 3)
         projected = transform(corners, self.projection)

@@ -52,7 +52,9 @@ _AT_REST_AND_MOVING = {
     **dict.fromkeys(("motorcycle", "bicycle"), ("cycle.without_rider", "cycle.with_rider")),
     **dict.fromkeys(("traffic_cone", "barrier"), ("", "")),
 }
-_META = {f"use_{source}": source == "lidar" for source in ("camera", "lidar", "radar", "map", "external")}
+_META = {
+    f"use_{source}": source == "lidar" for source in ("camera", "lidar", "radar", "map", "external")
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,6 +150,10 @@ def _indices(names: list[str], known: tuple[str, ...]) -> np.ndarray:
 def _encode(token: str, found: NuScenesBoxes) -> bytes:
     boxes = found.boxes
     arrays = [boxes[:, :3], boxes[:, [4, 3, 5]], yaw_quaternions(boxes[:, 6]), found.velocity]
-    arrays += [np.array(CLASSES)[found.labels], found.scores, np.array(ATTRIBUTES)[found.attributes]]
+    arrays += [
+        np.array(CLASSES)[found.labels],
+        found.scores,
+        np.array(ATTRIBUTES)[found.attributes],
+    ]
     rows = zip(*(array.tolist() for array in arrays), strict=True)
     return msgspec.json.encode([_Box(token, *row) for row in rows])

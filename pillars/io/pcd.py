@@ -41,12 +41,16 @@ def _read_fields(header: dict[str, list[str]], body: bytes) -> dict[str, np.ndar
     counts = [int(count) for count in header.get("count", ["1"] * len(names))]
     types = [np.dtype(f"<{t}{s}") for t, s in zip(header["type"], header["size"], strict=True)]
     points = int(header["points"][0]) if "points" in header else _organised_count(header)
-    layout = np.dtype([(f"f{i}", t, (n,)) for i, (t, n) in enumerate(zip(types, counts, strict=True))])
+    layout = np.dtype(
+        [(f"f{i}", t, (n,)) for i, (t, n) in enumerate(zip(types, counts, strict=True))]
+    )
 
     if form == "ascii":
         values = np.array(body.split(), np.float64)
         if len(values) != points * sum(counts):
-            raise ValueError(f"{points} points need {points * sum(counts)} values, not {len(values)}")
+            raise ValueError(
+                f"{points} points need {points * sum(counts)} values, not {len(values)}"
+            )
         blocks = np.split(values.reshape(points, sum(counts)), np.cumsum(counts)[:-1], 1)
     elif form == "binary":
         records = np.frombuffer(body, layout, points)

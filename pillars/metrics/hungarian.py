@@ -34,7 +34,12 @@ def count_matches(
     for frame in range(len(truth_starts) - 1):
         first, stop = truth_starts[frame], truth_starts[frame + 1]
         rows, costs = _candidates(
-            truth[first:stop], found, last_cuts, found_starts[frame], found_starts[frame + 1], least_iou
+            truth[first:stop],
+            found,
+            last_cuts,
+            found_starts[frame],
+            found_starts[frame + 1],
+            least_iou,
         )
         # One spare column per detection stands for leaving it unmatched.
         columns = stop - first + len(rows)
@@ -44,7 +49,9 @@ def count_matches(
             _add_row(added, costs, owners, row_prices, column_prices)
             cut = last_cuts[rows[added]]
             for column in range(stop - first):
-                now = owners[column] if owners[column] >= 0 and costs[owners[column], column] else -1
+                now = (
+                    owners[column] if owners[column] >= 0 and costs[owners[column], column] else -1
+                )
                 if now == before[column]:
                     continue
                 for owner, sign in ((before[column], -1), (now, 1)):

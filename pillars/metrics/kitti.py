@@ -58,11 +58,20 @@ class KittiMetric(DetectionMetric):
             if difficulty == "moderate":
                 self._note_few_labels(name, own.sum(), (label_roles == _COUNTS).sum())
             for view, (labels, detections, overlaps) in zip(_VIEWS, pairs, strict=True):
-                live = (overlaps > least) & (label_roles[labels] != _ABSENT) & (roles[detections] != _ABSENT)
+                live = (
+                    (overlaps > least)
+                    & (label_roles[labels] != _ABSENT)
+                    & (roles[detections] != _ABSENT)
+                )
                 excused = (in_dont_care > least) & (view == "2d")
                 live_pairs = _Pairs(labels[live], detections[live], overlaps[live])
-                precision, similarity = _curves(live_pairs, label_roles, roles, excused, truth, found)
-                for kind, curve in {view: precision, **({"aos": similarity} if view == "2d" else {})}.items():
+                precision, similarity = _curves(
+                    live_pairs, label_roles, roles, excused, truth, found
+                )
+                for kind, curve in {
+                    view: precision,
+                    **({"aos": similarity} if view == "2d" else {}),
+                }.items():
                     scores[f"{name}/{kind}/{difficulty}/R40"] = 100 * curve[1:].mean()
                     scores[f"{name}/{kind}/{difficulty}/R11"] = 100 * curve[::4].mean()
         for view in ("bev", "3d"):
@@ -184,5 +193,7 @@ def _overlapping(
                 image = shared / (area + (a[9] - a[7]) * (a[10] - a[8]) - shared) if shared else 0.0
                 ground = box_iou(a, b, False)
                 if max(image, ground) > 0.4:
-                    rows.append((float(label), float(detection), image, ground, box_iou(a, b, True)))
+                    rows.append(
+                        (float(label), float(detection), image, ground, box_iou(a, b, True))
+                    )
     return np.array(rows).reshape(-1, 5), in_dont_care

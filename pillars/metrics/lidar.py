@@ -31,7 +31,9 @@ class LidarMetric(DetectionMetric):
                 continue
             pairs = zip(labelled, detected, strict=True)
             errors = np.concatenate([_heading_errors(*pair, least_iou) for pair in pairs])
-            errors = errors[np.argsort(-np.concatenate([d.scores for d in detected]), kind="stable")]
+            errors = errors[
+                np.argsort(-np.concatenate([d.scores for d in detected]), kind="stable")
+            ]
             hits = np.cumsum(~np.isnan(errors))
             precision = np.append(envelope(hits / np.arange(1, len(hits) + 1)), 0)
             aps.append(precision[np.searchsorted(hits / total, _RECALLS - 1e-9)].mean())
@@ -48,7 +50,13 @@ class LidarMetric(DetectionMetric):
     def table(self, scores: Mapping[str, float]) -> Table:
         keys = ("AP", "heading_error")
         rows = [
-            [c.name, *(f"{scores[k]:.3f}" if (k := f"{c.name}/{key}") in scores else "-" for key in keys)]
+            [
+                c.name,
+                *(
+                    f"{scores[k]:.3f}" if (k := f"{c.name}/{key}") in scores else "-"
+                    for key in keys
+                ),
+            ]
             for c in self.classes
         ]
         return ["Class", "AP", "Heading error (rad)"], [*rows, ["mAP", f"{scores['mAP']:.3f}", ""]]

@@ -26,7 +26,9 @@ class NuScenesTruth:
 
     objects: NuScenesBoxes
     ego: np.ndarray  # (2,) the vehicle's position
-    racks: np.ndarray  # (R, 3, 4) maps from the global frame that make each bicycle rack a unit cube
+    racks: (
+        np.ndarray
+    )  # (R, 3, 4) maps from the global frame that make each bicycle rack a unit cube
 
     def scored(self, boxes: NuScenesBoxes) -> NuScenesBoxes:
         """Those that are in range, and not cycles in a rack."""
@@ -60,7 +62,9 @@ class NuScenesMetric(DetectionMetric):
         if absent := [name for label, name in enumerate(CLASSES) if label not in truth.labels]:
             self.notes.append(f"Classes with no labels here count with AP 0: {', '.join(absent)}.")
         means = {
-            f"m{key}": np.mean([details[k] for name in CLASSES if (k := f"{name}/{key}") in details])
+            f"m{key}": np.mean(
+                [details[k] for name in CLASSES if (k := f"{name}/{key}") in details]
+            )
             for key in ("AP", *ERRORS)
         }
         nds = (5 * means["mAP"] + sum(max(0, 1 - means[f"m{error}"]) for error in ERRORS)) / 10
@@ -68,7 +72,10 @@ class NuScenesMetric(DetectionMetric):
 
     def table(self, scores: Mapping[str, float]) -> Table:
         def cells(prefix: str) -> list[str]:
-            return [f"{scores[prefix + k]:.3f}" if prefix + k in scores else "-" for k in ("AP", *ERRORS)]
+            return [
+                f"{scores[prefix + k]:.3f}" if prefix + k in scores else "-"
+                for k in ("AP", *ERRORS)
+            ]
 
         rows = [[name, *cells(f"{name}/")] for name in CLASSES]
         totals = [["mean (mAP, ...)", *cells("m")], ["NDS", f"{scores['NDS']:.3f}"]]
@@ -95,7 +102,10 @@ def _class_scores(
             if len(cuts := cuts[_FIRST_SLOT:]):
                 values = _errors(name, truth.take(matches[hit]), found.take(hit))
                 rising = found.scores[hit][::-1]
-                errors = {k: np.interp(cuts, rising, _running_mean(values[k])[::-1]).mean() for k in errors}
+                errors = {
+                    k: np.interp(cuts, rising, _running_mean(values[k])[::-1]).mean()
+                    for k in errors
+                }
     scores = {"AP": float(np.mean(list(aps.values()))), **errors}
     scores |= {f"AP/{distance}": ap for distance, ap in aps.items()}
     return {f"{name}/{key}": value for key, value in scores.items()}

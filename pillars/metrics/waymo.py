@@ -52,7 +52,9 @@ class WaymoMetric(DetectionMetric):
 
 def with_means(scores: Scores) -> Scores:
     keys = [f"{level}/{kind}" for level, kind in product(("L1", "L2"), ("AP", "APH"))]
-    return {f"Mean/{k}": float(np.mean([scores[f"{n}/{k}"] for n in RANKED])) for k in keys} | scores
+    return {
+        f"Mean/{k}": float(np.mean([scores[f"{n}/{k}"] for n in RANKED])) for k in keys
+    } | scores
 
 
 def _count(truths: Sequence[WaymoBoxes], founds: Sequence[WaymoBoxes]) -> np.ndarray:
@@ -81,7 +83,13 @@ def _count(truths: Sequence[WaymoBoxes], founds: Sequence[WaymoBoxes]) -> np.nda
             len(_CUTS),
         )
         hits, headings, false, easy_hits = np.cumsum(gains[:, ::-1], 1)[:, ::-1]
-        counts[kind, band] = hits, headings, false, easy[labels].sum() - easy_hits, labels.sum() - hits
+        counts[kind, band] = (
+            hits,
+            headings,
+            false,
+            easy[labels].sum() - easy_hits,
+            labels.sum() - hits,
+        )
     return counts
 
 

@@ -10,7 +10,12 @@ IMAGES = tuple(f"[LiDARComponent].range_image_return{number}" for number in (1, 
 PIXEL_POSES = "[LiDARPoseComponent].range_image_return1"
 CALIBRATION = tuple(
     f"[LiDARCalibrationComponent].{name}"
-    for name in ("extrinsic.transform", "beam_inclination.values", "beam_inclination.min", "beam_inclination.max")
+    for name in (
+        "extrinsic.transform",
+        "beam_inclination.values",
+        "beam_inclination.min",
+        "beam_inclination.max",
+    )
 )
 BOX = tuple(
     f"[LiDARBoxComponent].box.{name}"

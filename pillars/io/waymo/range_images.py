@@ -58,7 +58,9 @@ class Lidar:
             raise ValueError(f"pixel poses of shape {pixel_poses.shape}")
         poses = _NO_POSES if pixel_poses is None else pixel_poses
         angles = self.angles(*image.shape[:2])
-        return Scan(*_unproject(image, *angles, self.vehicle_from_sensor, poses, np.linalg.inv(pose)))
+        return Scan(
+            *_unproject(image, *angles, self.vehicle_from_sensor, poses, np.linalg.inv(pose))
+        )
 
 
 def scan_of_frame(frame: Any, lidars: Sequence[int], returns: int) -> Scan:
@@ -71,7 +73,10 @@ def scan_of_frame(frame: Any, lidars: Sequence[int], returns: int) -> Scan:
             continue
         c = calibrations[laser.name]
         lidar = Lidar.of(
-            c.extrinsic.transform, c.beam_inclinations, c.beam_inclination_min, c.beam_inclination_max
+            c.extrinsic.transform,
+            c.beam_inclinations,
+            c.beam_inclination_min,
+            c.beam_inclination_max,
         )
         packed_poses = laser.ri_return1.range_image_pose_compressed
         pixel_poses = _matrix(packed_poses) if packed_poses else None
@@ -125,7 +130,9 @@ def _unproject(
             if not distance > 0:
                 continue
             flat = distance * level
-            x, y, z = _moved(vehicle_from_sensor, flat * forward[column], flat * left[column], distance * up)
+            x, y, z = _moved(
+                vehicle_from_sensor, flat * forward[column], flat * left[column], distance * up
+            )
             if len(pixel_poses):
                 pose = pixel_poses[row, column]
                 y, z = _turned(y, z, pose[0])

@@ -25,7 +25,9 @@ class SampleEval(DetectionEval):
         found, _ = loaders.load_prediction(results, self.cfg.max_boxes_per_sample, DetectionBox)
         truth = loaders.load_gt_of_sample_tokens(tables, found.sample_tokens, DetectionBox)
         self.pred_boxes, self.gt_boxes = (
-            loaders.filter_eval_boxes(tables, loaders.add_center_dist(tables, b), self.cfg.class_range)
+            loaders.filter_eval_boxes(
+                tables, loaders.add_center_dist(tables, b), self.cfg.class_range
+            )
             if b.all  # the devkit's filter fails on no boxes at all
             else b
             for b in (found, truth)
@@ -40,7 +42,9 @@ def score(tables: NuScenes, results: str) -> dict[str, float]:
     for name, errors in summary["label_tp_errors"].items():
         scores[f"{name}/AP"] = summary["mean_dist_aps"][name]
         scores |= {f"{name}/{ours}": errors[f"{theirs}_err"] for theirs, ours in ERRORS.items()}
-        scores |= {f"{name}/AP/{distance}": ap for distance, ap in summary["label_aps"][name].items()}
+        scores |= {
+            f"{name}/AP/{distance}": ap for distance, ap in summary["label_aps"][name].items()
+        }
     scores["frames"] = len(evaluation.pred_boxes.sample_tokens)
     return {key: value for key, value in scores.items() if not math.isnan(value)}
 

@@ -28,7 +28,9 @@ def load(labels_path: str, results_path: str) -> tuple[dict[str, Any], dict[str,
         keys = [(o.context_name, o.frame_timestamp_micros) for o in objects]
         boxes = [[getattr(o.object.box, name) for name in BOX] for o in objects]
         return {
-            f"{prefix}_frame_id": np.array([frames.setdefault(k, len(frames)) for k in keys], np.int64),
+            f"{prefix}_frame_id": np.array(
+                [frames.setdefault(k, len(frames)) for k in keys], np.int64
+            ),
             f"{prefix}_bbox": np.array(boxes, np.float32).reshape(-1, 7),
             f"{prefix}_type": np.array([o.object.type for o in objects], np.uint8),
         }
@@ -37,7 +39,9 @@ def load(labels_path: str, results_path: str) -> tuple[dict[str, Any], dict[str,
         o.object.detection_difficulty_level or (2 if o.object.num_lidar_points_in_box <= 5 else 1)
         for o in labels
     ]
-    truth = columns("ground_truth", labels) | {"ground_truth_difficulty": np.array(levels, np.uint8)}
+    truth = columns("ground_truth", labels) | {
+        "ground_truth_difficulty": np.array(levels, np.uint8)
+    }
     found = columns("prediction", results) | {
         "prediction_score": np.array([o.score for o in results], np.float32),
         "prediction_overlap_nlz": np.array([o.overlap_with_nlz for o in results], bool),

@@ -1,0 +1,7 @@
+"""Lightning callbacks for detection runs."""
+
+from .finite_loss import FiniteLossGuard
+from .pictures import ValidationPictures
+from .throughput import Throughput
+
+__all__ = ["FiniteLossGuard", "Throughput", "ValidationPictures"]

@@ -1,0 +1,46 @@
+import re
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+from matplotlib.image import imread
+from pytorch_lightning.loggers import TensorBoardLogger
+
+from pillars.structures import Batch
+from pillars.viz import birds_eye
+
+
+class ValidationPictures(pl.Callback):
+    """Draws the first `count` frames of each validation into pictures/, and into TensorBoard."""
+
+    def __init__(self, count: int = 3) -> None:
+        self.count = count
+        self._left = 0
+
+    def on_validation_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self._left = self.count * (trainer.is_global_zero and not trainer.sanity_checking)
+
+    def on_validation_batch_end(
+        self,
+        trainer: pl.Trainer,
+        module: Any,
+        outputs: Any,
+        batch: Batch,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        for position, name in enumerate(batch.ids[: self._left]):
+            self._left -= 1
+            points = batch.points[batch.point_frames == position].cpu().numpy()
+            labelled = batch.boxes[batch.box_frames == position].cpu().numpy()
+            title = name + " (simulated data)" * module.data.evaluation.reader.simulated
+            path = Path(trainer.default_root_dir, "pictures", re.sub(r"[^\w-]", "_", name) + ".png")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            birds_eye(points, outputs[position], module.network.task.grid, title, labelled).savefig(
+                path
+            )
+            for logger in trainer.loggers:
+                if isinstance(logger, TensorBoardLogger):
+                    logger.experiment.add_image(
+                        name, imread(path), trainer.global_step, dataformats="HWC"
+                    )

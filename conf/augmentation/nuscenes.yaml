@@ -1,0 +1,3 @@
+defaults: [_paste, basic, _self_]
+
+flip: { axes: [x, y] }

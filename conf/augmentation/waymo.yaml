@@ -1,0 +1,4 @@
+defaults: [_paste, basic, _self_]
+
+flip: { axes: [x, y] }
+rotate: { limit: 0.7854 }

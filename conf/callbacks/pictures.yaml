@@ -1,0 +1,1 @@
+pictures: { _target_: pillars.callbacks.ValidationPictures, count: 3 }

@@ -1,0 +1,1 @@
+throughput: { _target_: pillars.callbacks.Throughput }

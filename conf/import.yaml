@@ -1,0 +1,2 @@
+checkpoint: ??? # mmdetection3d's .pth file
+output: null # the file to write

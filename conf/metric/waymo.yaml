@@ -1,0 +1,1 @@
+_target_: pillars.metrics.WaymoMetric

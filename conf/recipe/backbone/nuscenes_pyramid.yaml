@@ -1,0 +1,2 @@
+# @package _global_
+backbone: { output_stride: 4 }

@@ -1,0 +1,2 @@
+# Pillars' own metrics.
+{}

@@ -1,0 +1,156 @@
+"""`pillars evaluate`: scores a checkpoint or saved results, and writes submissions."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pillars.checkpoint import Checkpoint
+from pillars.cli.config import Config, Request, checked
+from pillars.cli.instantiate import blaming, instantiate, instantiate_all
+from pillars.cli.runs import Run, open_run
+from pillars.cli.settings import RunSettings
+from pillars.console import say
+from pillars.distributed import is_first_process
+from pillars.errors import InputError
+from pillars.evaluation import (
+    Evaluation,
+    marked,
+    report,
+    report_capped_points,
+    require_whole_submission,
+)
+from pillars.inference.detector import with_score_threshold
+from pillars.io.files import write_json
+from pillars.io.waymo.objects import WaymoBoxes, read_objects
+from pillars.metrics import DetectionMetric
+from pillars.metrics.base import Scores
+from pillars.metrics.official import OfficialScorer
+from pillars.structures import OTHER, label_names
+from pillars.task import Task
+from pillars.training.module import DetectionModule
+from pillars.training.trainer import build_trainer
+
+_WAYMO_VAL_FRAMES = 39_987
+_MODEL_KEYS = (
+    "encoder",
+    "backbone",
+    "head",
+    "dataset.grid",
+    "dataset.fields",
+    "dataset.scaling",
+    "weights",
+)
+
+
+@dataclass(kw_only=True)
+class EvaluateSettings(RunSettings):
+    checkpoint: str | None
+    results: str | None
+    labels: str | None
+    split: Any
+    flip: bool
+    score_threshold: float | None
+    scorer: Config
+
+
+def run(request: Request) -> None:
+    with open_run(request) as opened:
+        settings = checked(opened.config, EvaluateSettings)
+        if (settings.checkpoint is None) == (settings.results is None):
+            raise InputError("`pillars evaluate` needs either checkpoint=FILE or results=PATH.")
+        task = settings.task()
+        metric = instantiate("metric", settings.metric, classes=task.classes)
+        official = instantiate("scorer", settings.scorer) if settings.scorer else None
+        if official is not None:
+            official.require(metric.benchmark)
+        if settings.labels is not None:
+            scores = _score_files(settings, metric, official)
+        elif settings.results is not None:
+            reader = settings.reader(task, settings.split)
+            # Saved results are written again only to make a submission of them.
+            submits = not reader.labelled or request.typed("dataset.submission.account_name")
+            evaluation = Evaluation(reader, metric, opened.folder if submits else None, official)
+            evaluation.add_saved(Path(settings.results))
+            scores = evaluation.finish()
+        else:
+            scores = _score_checkpoint(settings, opened, metric, official)
+        if scores and is_first_process():
+            write_json(opened.folder / "metrics.json", scores)
+            opened.note(monitor=settings.monitor or metric.headline)
+            report(metric, scores)
+            say(f"Scores are in {opened.folder / 'metrics.json'}")
+
+
+def _score_checkpoint(
+    settings: EvaluateSettings, run: Run, metric: DetectionMetric, official: OfficialScorer | None
+) -> Scores:
+    assert settings.checkpoint is not None
+    settings.hardware().environment()
+    checkpoint = Checkpoint.load(settings.checkpoint, settings.trust)
+    checkpoint = with_score_threshold(checkpoint, settings.score_threshold)
+    module = DetectionModule(checkpoint.blueprint, checkpoint.network(), flip=settings.flip)
+    typed = [text.lstrip("+").partition("=")[0] for text in run.overrides]
+    if unused := [key for key in typed if key.startswith(_MODEL_KEYS)]:
+        say(
+            f"The model's settings come from the checkpoint, so these are unused: {', '.join(unused)}"
+        )
+    sweeps = settings.dataset["sweeps"] if "dataset.sweeps" in typed else None
+    task = _task_for(checkpoint.blueprint.task, settings.task(), sweeps)
+    evaluation = Evaluation(settings.reader(task, settings.split), metric, run.folder, official)
+    data = settings.evaluation_data(evaluation)
+    if not evaluation.reader.labelled:
+        require_whole_submission(evaluation.reader, len(evaluation.reader))
+    run.note_data(data.fingerprints)
+    with blaming("trainer"):
+        trainer = build_trainer(
+            settings.trainer, run.folder, instantiate_all("callbacks", settings.callbacks)
+        )
+    trainer.validate(module, datamodule=data, verbose=False)
+    report_capped_points(module.network)
+    return evaluation.scores
+
+
+def _task_for(model: Task, dataset: Task, sweeps: int | None) -> Task:
+    """The model's grid and points, read from the dataset's files and scored on its classes."""
+    known = label_names(dataset.class_names, model.class_names) != OTHER
+    if not known.any():
+        raise InputError(
+            f"The checkpoint detects {', '.join(model.class_names)}, and the dataset has none of"
+            f" them, only {', '.join(dataset.class_names)}. Choose its dataset with dataset=."
+        )
+    if lacking := [name for name, has in zip(dataset.class_names, known, strict=True) if not has]:
+        say(f"The checkpoint does not detect {', '.join(lacking)}; they will score 0.")
+    points = replace(
+        model.points, columns=dataset.points.columns, sweeps=sweeps or model.points.sweeps
+    )
+    if points.fields != model.points.fields:
+        raise InputError("The checkpoint takes single sweeps, so dataset.sweeps must be 1.")
+    return Task(model.grid, dataset.classes, points)
+
+
+def _score_files(
+    settings: EvaluateSettings, metric: DetectionMetric, official: OfficialScorer | None
+) -> Scores:
+    """Two Waymo `Objects` files, over the frames that either holds."""
+    if metric.benchmark != "waymo" or settings.results is None:
+        raise InputError("labels=FILE goes with dataset=waymo and results=FILE. Use dataset.root=.")
+    assert settings.labels is not None
+    labels, results = read_objects(Path(settings.labels)), read_objects(Path(settings.results))
+    if not any(boxes.points.any() for boxes in labels.values()):
+        raise InputError(
+            f"labels={settings.labels} has no label with a LiDAR point. Are the files swapped?"
+        )
+    if results and not labels.keys() & results.keys():
+        raise InputError(f"{settings.results} and {settings.labels} have no frame in common.")
+    frames, nothing = sorted(labels.keys() | results.keys()), WaymoBoxes.of()
+    if official is not None:
+        scores = official("waymo", settings.labels, settings.results) | {"frames": len(frames)}
+    else:
+        for key in frames:
+            metric.update(labels.get(key, nothing), results.get(key, nothing))
+        scores = metric.compute()
+    if silent := len(labels.keys() - results.keys()):
+        metric.notes.append(
+            f"{silent} labelled frames have no detections; their labels count as missed."
+        )
+    return marked(scores, subset=len(frames) < 0.99 * _WAYMO_VAL_FRAMES)  # a few have no objects

@@ -1,0 +1,80 @@
+"""A training run, from its settings to its scores."""
+
+import torch
+
+from pillars.checkpoint import Checkpoint
+from pillars.cli.config import checked
+from pillars.cli.instantiate import blaming, instantiate, instantiate_all
+from pillars.cli.runs import Run
+from pillars.cli.settings import RunSettings
+from pillars.console import say
+from pillars.distributed import is_first_process
+from pillars.evaluation import report, report_capped_points
+from pillars.network import Network
+from pillars.training.module import DetectionModule
+from pillars.training.saving import RunSaver, last_checkpoint
+from pillars.training.trainer import build_trainer
+from pillars.training.transfer import transfer_weights
+
+
+def fit(run: Run) -> None:
+    settings = checked(_with_log_folder(run), RunSettings)
+    settings.hardware().environment()
+    blueprint = settings.blueprint()
+    torch.manual_seed(settings.seed)
+    with blaming("the encoder, the backbone and the head"):
+        network = blueprint.build()
+    if settings.weights is not None and not (run.resumed and last_checkpoint(run.folder).is_file()):
+        _start_from(Checkpoint.load(settings.weights, settings.trust), network)
+    module = DetectionModule(
+        blueprint, network, instantiate("optimizer", settings.optimizer), settings.seed
+    )
+    callbacks = [
+        instantiate("guard", settings.guard),
+        *instantiate_all("callbacks", settings.callbacks),
+    ]
+    loggers = instantiate_all("logger", settings.logger)
+
+    data = settings.training_data(blueprint.task)
+    metric = data.evaluation.metric
+    monitor = settings.monitor or metric.headline
+    run.note_data(data.fingerprints)
+    run.note(monitor=monitor)
+    saver = RunSaver(
+        run.folder, data.evaluation, monitor, settings.save_every_minutes, settings.save_every_steps
+    )
+    # The sampler applies this limit, in optimiser steps, so that it holds on any number of devices.
+    arguments = {
+        key: value for key, value in settings.trainer.items() if key != "limit_train_batches"
+    }
+    with blaming("trainer"):
+        trainer = build_trainer(arguments, run.folder, [*callbacks, saver], loggers)
+    layout = data.sampler.layout
+    trainer.accumulate_grad_batches = layout.passes
+    say(
+        f"Training on {data.sampler.frames}{' SIMULATED' * data.evaluation.reader.simulated} frames:"
+        f" {data.total_steps} steps of {layout.size} frames, each in {layout.passes} pass(es) on"
+        f" {layout.processes} x {trainer.strategy.root_device.type}, in {trainer.precision}."
+        f"\nOutput: {run.folder}"
+    )
+    saver.fit(trainer, module, data, run.resumed)
+    if is_first_process() and (scores := saver.best_scores()):
+        report(metric, scores)
+    report_capped_points(network)
+    say(f"Best checkpoint: {saver.best}")
+
+
+def _with_log_folder(run: Run) -> dict:
+    """Loggers with a `save_dir` of null write into the run's folder."""
+    config = run.config | {"logger": dict(run.config.get("logger") or {})}
+    for name, logger in config["logger"].items():
+        if isinstance(logger, dict) and logger.get("save_dir", "") is None:
+            config["logger"][name] = logger | {"save_dir": str(run.folder)}
+    return config
+
+
+def _start_from(checkpoint: Checkpoint, network: Network) -> None:
+    skipped = transfer_weights(checkpoint.network(), network)
+    say(f"Starting from {checkpoint.path}. Skipped: {'' if skipped else 'nothing.'}")
+    for line in skipped:
+        say(f"  {line}")

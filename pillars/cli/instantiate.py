@@ -1,0 +1,84 @@
+"""Objects from `_target_` configs. Unlike Hydra's, this checks keys and resolves nothing twice."""
+
+import inspect
+import pkgutil
+import typing
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import msgspec
+from lightning_fabric.utilities.exceptions import MisconfigurationException
+
+from pillars.errors import InputError, suggestion
+
+TARGET = "_target_"
+
+
+def instantiate(key: str, config: Mapping[str, Any], **supplied: Any) -> Any:
+    """Build the config at `key`. `supplied` are the arguments that Pillars itself passes."""
+    kind, arguments = target_and_arguments(key, config, supplied)
+    for name, value in arguments.items():
+        if isinstance(value, dict) and TARGET in value:
+            arguments[name] = instantiate(f"{key}.{name}", value)
+    with blaming(key):
+        return kind(**arguments, **supplied)
+
+
+def instantiate_all(key: str, config: Mapping[str, Any] | None) -> list[Any]:
+    """A group of named entries, in order. An entry set to null is left out."""
+    if config and TARGET in config:
+        return [instantiate(key, config)]
+    entries = (config or {}).items()
+    return [instantiate(f"{key}.{name}", entry) for name, entry in entries if entry is not None]
+
+
+def target_and_arguments(
+    key: str, config: Mapping[str, Any], supplied: Collection[str]
+) -> tuple[Any, dict[str, Any]]:
+    if not isinstance(config, dict) or TARGET not in config:
+        raise InputError(f"{key} has no {TARGET}. Is the key misspelt?")
+    try:
+        kind = pkgutil.resolve_name(config[TARGET])
+    except (Exception, SystemExit) as error:  # importing a user's module can fail in any way
+        raise InputError(f"{key}: {config[TARGET]} cannot be imported: {error!r}") from None
+    arguments = {name: value for name, value in config.items() if name != TARGET}
+    check_arguments(key, kind, arguments, supplied)
+    return kind, arguments
+
+
+def check_arguments(
+    key: str, kind: Callable[..., Any], arguments: Mapping[str, Any], supplied: Collection[str] = ()
+) -> None:
+    parameters = inspect.signature(kind).parameters
+    known = [name for name in parameters if name not in supplied]
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    for name, value in arguments.items():
+        if name not in known and not takes_any:
+            raise InputError(f"There is no setting {key}.{name}. {suggestion(name, known)}")
+        if name in known and _is_plain(hint := parameters[name].annotation):
+            try:
+                with suppress(TypeError):  # a union that msgspec cannot tell apart
+                    msgspec.convert(value, hint)
+            except msgspec.ValidationError as error:
+                raise InputError(
+                    f"{key}.{name}={value} is the wrong kind of value. {error}"
+                ) from None
+
+
+@contextmanager
+def blaming(key: str) -> Iterator[None]:
+    """Reports a constructor's complaint as a fault in the settings at `key`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (MisconfigurationException, TypeError, ValueError) as error:
+        raise InputError(f"Check the settings of {key}: {error}") from None
+
+
+def _is_plain(hint: Any) -> bool:
+    """Whether an annotation is made only of what YAML can hold."""
+    if parts := typing.get_args(hint):
+        return all(map(_is_plain, parts))
+    return hint in (bool, int, float, str, type(None))

@@ -1,0 +1,26 @@
+"""`pillars list`"""
+
+from pillars.cli.config import Request, allow_local_imports
+from pillars.cli.instantiate import TARGET, target_and_arguments
+from pillars.catalog import BUILT_IN, Choice
+from pillars.console import say
+from pillars.errors import InputError
+
+
+def run(request: Request) -> None:
+    if request.overrides:
+        raise InputError(f"`pillars list` has no setting {request.overrides[0].key}.")
+    allow_local_imports(request.config_dir)
+    choices = [choice for source in request.sources() for choice in source.choices()]
+    width = max(len(f"{choice.group}={choice.name}") for choice in choices)
+    for choice in sorted(choices, key=lambda choice: choice.group):
+        say(f"{f'{choice.group}={choice.name}':{width}}  {choice.source.name}{_fault(choice)}")
+
+
+def _fault(choice: Choice) -> str:
+    try:
+        if choice.source.name != BUILT_IN and (target := choice.target()):
+            target_and_arguments(choice.group, {TARGET: target}, ())
+    except InputError as error:
+        return f"  BROKEN: {error}"
+    return ""

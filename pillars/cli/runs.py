@@ -1,0 +1,179 @@
+"""A run's folder and settings: new, resumed, or requeued by a scheduler.
+
+Only the first process writes there. The others compose the same settings from the same command
+line, and need the folder only to resume, so nothing has to be agreed before they meet.
+"""
+
+import hashlib
+import json
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pillars.cli.config import Config, Request, assign, lookup
+from pillars.cli.folders import OUTPUTS, held, new_folder
+from pillars.cli.overrides import PATH_KEYS
+from pillars.distributed import is_first_process
+from pillars.errors import InputError
+from pillars.io.files import write_json, write_text
+
+CONFIG_FILE, RECORD_FILE = "config.yaml", "run.json"
+
+# What a resumed run may change: where and how it runs, but not what it learns.
+_MOVABLE = (
+    *(
+        "cache",
+        "dataset.root",
+        "device_batch_size",
+        "workers",
+        "save_every_minutes",
+        "save_every_steps",
+    ),
+    *(f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "precision", "max_time")),
+    *("trainer.enable_progress_bar", "trainer.log_every_n_steps", "trainer.num_sanity_val_steps"),
+)
+_PACKAGES = (
+    "pillars",
+    "torch",
+    "pytorch-lightning",
+    "torchmetrics",
+    "hydra-core",
+    "numpy",
+    "numba",
+)
+_PATIENCE = 15  # seconds for the workers of a killed run to let go of its folder
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    config: Config
+    overrides: list[str]  # those that it was started with
+    resumed: bool
+
+    def record(self) -> dict[str, Any]:
+        return read_record(self.folder)
+
+    def note(self, **facts: Any) -> None:
+        if is_first_process():
+            write_json(self.folder / RECORD_FILE, self.record() | facts)
+
+    def note_data(self, fingerprints: dict[str, str]) -> None:
+        recorded = self.record().get("data") if (self.folder / "checkpoints").is_dir() else None
+        if self.resumed and recorded not in (None, fingerprints):
+            raise InputError(
+                f"The data has changed since {self.folder} was started, so it cannot be resumed."
+                " Restore the data, or start a new run from its checkpoint with weights=."
+            )
+        versions = {name: metadata.version(name) for name in _PACKAGES}
+        versions["python"] = platform.python_version()
+        self.note(
+            seed=self.config["seed"],
+            versions=self.record().get("versions", versions),
+            data=fingerprints,
+        )
+
+
+@contextmanager
+def open_run(request: Request) -> Iterator[Run]:
+    if folder := request.typed("resume") or _requeued_folder(request):
+        folder = Path(folder).expanduser().absolute()
+        config = _saved_config(folder, request)
+        with held(folder, _PATIENCE) if is_first_process() else nullcontext():
+            yield Run(folder, config, read_record(folder).get("overrides", []), resumed=True)
+        return
+    config = request.compose()
+    output, overrides = config["output"], [override.text for override in request.overrides]
+    if output is None and (job_folder := _job_folder(request)) and not job_folder.exists():
+        output = job_folder
+    if not is_first_process():
+        yield Run(Path(output or OUTPUTS), config, overrides, resumed=False)
+        return
+    with new_folder(output, request.command) as folder:
+        run = start_run(folder, config, request.command, overrides)
+        try:
+            yield run
+        except (InputError, OSError):
+            # Refused before it began: clear the way for the mended command.
+            if {path.name for path in folder.glob("[!.]*")} == {CONFIG_FILE, RECORD_FILE}:
+                for name in (CONFIG_FILE, RECORD_FILE):
+                    (folder / name).unlink()
+            raise
+
+
+def start_run(folder: Path, config: Config, command: str, overrides: list[str]) -> Run:
+    run = Run(folder, config | {"output": str(folder)}, overrides, resumed=False)
+    write_text(
+        folder / CONFIG_FILE, yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True)
+    )
+    run.note(command=command, overrides=overrides, job=_job_id())
+    return run
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    path = folder / RECORD_FILE
+    return json.loads(path.read_bytes()) if path.is_file() else {}
+
+
+def _saved_config(folder: Path, request: Request) -> Config:
+    path, record = folder / CONFIG_FILE, read_record(folder)
+    if not path.is_file() or record.get("command", request.command) != request.command:
+        raise InputError(
+            f"resume={folder} is not the folder of a `pillars {request.command}` run, with its"
+            f" {CONFIG_FILE}. To start from a checkpoint's weights, use weights=FILE."
+        )
+    try:
+        config = dict(yaml.safe_load(path.read_bytes()))
+    except (TypeError, ValueError, yaml.YAMLError):
+        raise InputError(f"{path} is damaged: it does not hold a run's settings.") from None
+    config["output"] = str(folder)
+    if request.config_dir is not None:
+        config["config_dir"] = str(request.config_dir)
+    for override in request.overrides:
+        value = override.plain
+        if override.key in PATH_KEYS and value is not None:
+            value = str(Path(value).expanduser().absolute())
+        repeated = override.text in record.get("overrides", []) or value == lookup(
+            config, override.key
+        )
+        if repeated or override.key == "resume":
+            continue
+        if override.key not in _MOVABLE:
+            raise InputError(
+                f"A resumed run keeps its settings, so {override.key} cannot change. To train on"
+                f" with other settings, use weights={folder / 'checkpoints' / 'last.ckpt'}"
+            )
+        assign(config, override.key, value)
+    return config
+
+
+def _job_id() -> str | None:
+    return os.environ.get("SLURM_JOB_ID") or os.environ.get("TORCHELASTIC_RUN_ID")
+
+
+def _job_folder(request: Request) -> Path | None:
+    """A name that a restarted job arrives at again, and that differs between a job's commands."""
+    if _job_id() in (None, "none"):
+        return None
+    command = repr([_job_id(), *(override.text for override in request.overrides)])
+    suffix = hashlib.sha256(command.encode()).hexdigest()[:8]
+    return (
+        OUTPUTS.absolute()
+        / f"job-{os.environ.get('SLURM_JOB_ID', 'torchrun')}_{request.command}_{suffix}"
+    )
+
+
+def _requeued_folder(request: Request) -> Path | None:
+    counters = ("SLURM_RESTART_COUNT", "TORCHELASTIC_RESTART_COUNT")
+    folder = request.typed("output") or _job_folder(request)
+    if folder is None or all(os.environ.get(name, "0") == "0" for name in counters):
+        return None
+    folder = Path(folder).expanduser()
+    return folder if read_record(folder).get("job", "") == _job_id() else None

@@ -1,0 +1,62 @@
+"""The table, the CSV and the plot that end a sweep."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pillars.console import say, show_table
+from pillars.io.files import write_text
+from pillars.viz.sweep import sweep_chart
+
+
+@dataclass(frozen=True)
+class Outcome:
+    job: str
+    overrides: Sequence[str]
+    failed: bool
+    monitor: str
+    scores: Mapping[str, float]
+
+    @property
+    def score(self) -> float | None:
+        return self.scores.get(self.monitor)
+
+
+def report_sweep(outcomes: Sequence[Outcome], folder: Path) -> None:
+    if not outcomes:
+        return
+    shared = set.intersection(*(set(outcome.overrides) for outcome in outcomes))
+    varied = [
+        " ".join(o.lstrip("+") for o in each.overrides if o not in shared) for each in outcomes
+    ]
+    header = ["job", "settings", "status", "monitor", "score"]
+    rows = [
+        [each.job, settings, "failed" if each.failed else "done", each.monitor]
+        for each, settings in zip(outcomes, varied, strict=True)
+    ]
+    simulated = " (SIMULATED data)" * any("simulated" in each.scores for each in outcomes)
+    shown = [
+        [*row, "-" if o.score is None else f"{o.score:.4f}"]
+        for row, o in zip(rows, outcomes, strict=True)
+    ]
+    show_table(f"Sweep{simulated}", header, shown)
+
+    keys = list(dict.fromkeys(key for each in outcomes for key in each.scores))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_as_text, [*header, *keys]))
+    for row, each in zip(rows, outcomes, strict=True):
+        writer.writerow([*map(_as_text, row), each.score, *map(each.scores.get, keys)])
+    write_text(folder / "sweep.csv", text.getvalue())
+
+    measure = ", ".join(sorted({each.monitor for each in outcomes} - {""})) + simulated
+    labels = [f"{row[0]}: {row[1]}" for row in rows]
+    sweep_chart(labels, [each.score for each in outcomes], measure).savefig(folder / "sweep.png")
+    say(f"sweep.csv and sweep.png are in {folder}")
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

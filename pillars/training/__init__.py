@@ -1,0 +1,1 @@
+"""The Lightning side: the module, the trainer, schedules, saving and resuming."""

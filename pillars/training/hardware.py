@@ -1,0 +1,91 @@
+"""What to run on, and how many processes the launcher has started."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from lightning_fabric.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
+
+from pillars.errors import InputError, require_count
+
+_MOST_WORKERS = 8
+
+
+@dataclass(frozen=True)
+class Hardware:
+    accelerator: str
+    devices: int  # per node
+    nodes: int
+
+    @classmethod
+    def of(cls, trainer: Mapping[str, Any]) -> Self:
+        """`auto` is CUDA or the CPU; other accelerators must be asked for by name."""
+        accelerator, devices = trainer["accelerator"], trainer["devices"]
+        if accelerator == "auto" or (accelerator == "gpu" and torch.cuda.is_available()):
+            accelerator = "cuda" if torch.cuda.is_available() else "cpu"
+        if devices in ("auto", -1):
+            devices = torch.cuda.device_count() if accelerator == "cuda" else 1
+        devices = len(devices) if isinstance(devices, list) else devices
+        require_count("trainer.devices", devices, most=256)
+        require_count("trainer.num_nodes", trainer["num_nodes"])
+        return cls(accelerator, devices, trainer["num_nodes"])
+
+    @property
+    def processes(self) -> int:
+        return self.devices * self.nodes
+
+    def fastest_precision(self) -> str:
+        """bf16 where the hardware computes in it; elsewhere it would be emulated, and slower."""
+        if self.accelerator == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            features = torch.cpu.get_capabilities()
+            native = self.accelerator == "cpu" and any(
+                features.get(f) for f in ("avx512_bf16", "amx_bf16")
+            )
+        return "bf16-mixed" if native else "32-true"
+
+    def spare_workers(self) -> int:
+        """On the CPU, the network has a better use for every core."""
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        sharing = 1 if self._launcher() == "SLURM" else self.devices  # SLURM binds each task's own
+        return (
+            0
+            if self.accelerator == "cpu"
+            else min(max((cores or 1) // sharing - 1, 1), _MOST_WORKERS)
+        )
+
+    def environment(self) -> ClusterEnvironment:
+        """Who starts the processes. A count that disagrees would hang, or train on fewer devices."""
+        launcher = self._launcher()
+        if launcher is None:
+            if self.nodes > 1 and "NODE_RANK" not in os.environ:
+                raise InputError(
+                    "trainer.num_nodes above 1 needs torchrun or srun to start the nodes."
+                )
+            return LightningEnvironment()
+        started = int(os.environ["WORLD_SIZE" if launcher == "torchrun" else "SLURM_NTASKS"])
+        if started != self.processes:
+            raise InputError(
+                f"{launcher} starts {started} processes, but trainer.devices={self.devices} and"
+                f" trainer.num_nodes={self.nodes} make {self.processes}. Start one per device."
+            )
+        if launcher == "torchrun":
+            return TorchElasticEnvironment()
+        if os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ:
+            raise InputError(f"This job has {started} tasks. Start them with `srun pillars ...`.")
+        return SLURMEnvironment(auto_requeue=False)
+
+    def _launcher(self) -> str | None:
+        if TorchElasticEnvironment.detect():
+            return "torchrun"
+        return (
+            "SLURM" if SLURMEnvironment.detect() and int(os.environ["SLURM_NTASKS"]) > 1 else None
+        )

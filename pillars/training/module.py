@@ -1,0 +1,90 @@
+"""The one LightningModule: a thin wrapper around any network."""
+
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from torch import nn
+
+from pillars.checkpoint import KEY, describe
+from pillars.inference.flips import detect_with_flips
+from pillars.network import Blueprint, Network
+from pillars.structures import Batch, Detections
+from pillars.training.resume import rewind_loops
+from pillars.training.schedules import Schedule
+
+
+class DetectionModule(pl.LightningModule):
+    """Trains with, and evaluates into, the trainer's `DetectionData`."""
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        network: Network,
+        schedule: Schedule | None = None,
+        seed: int = 0,
+        flip: bool = False,
+    ) -> None:
+        super().__init__()
+        self.network, self.schedule, self.seed, self.flip = network, schedule, seed, flip
+        self.description = describe(blueprint)
+        norms = (m for m in network.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm))
+        self._momenta = [(norm, norm.momentum) for norm in norms if norm.momentum is not None]
+
+    @property
+    def data(self) -> Any:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    def configure_optimizers(self) -> Any:
+        assert self.schedule is not None
+        optimizer, scheduler = self.schedule(self.parameters(), max(self.data.total_steps, 1))
+        return {
+            "optimizer": optimizer,
+            "lr_scheduler": {"scheduler": scheduler, "interval": "step"},
+        }
+
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        # For layers such as dropout: a resumed run then draws what an unbroken one would.
+        key = [self.seed, self.current_epoch, batch_idx, self.global_rank]
+        torch.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
+        # A momentum of 0.01 would still hold a third of its arbitrary start after 100 steps, so
+        # early on the running statistics span only the last tenth of the run so far.
+        passes = self.global_step * self.trainer.accumulate_grad_batches
+        for norm, momentum in self._momenta:
+            norm.momentum = max(momentum, 10 / (10 + passes))
+
+    def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
+        terms = self.network.loss(self.network.outputs(batch), batch)
+        loss = torch.stack(list(terms.values())).sum()
+        self.log("loss", loss, prog_bar=True, on_epoch=True, batch_size=len(batch))
+        self.log_dict({f"loss/{name}": term for name, term in terms.items()}, batch_size=len(batch))
+        self.log("lr", self.trainer.optimizers[0].param_groups[0]["lr"])
+        layout = self.data.sampler.layout
+        detached = {name: term.detach() for name, term in terms.items()}
+        return {"loss": loss * layout.weight(batch_idx % layout.passes), "terms": detached}
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> list[Detections]:
+        # A training run scores in fp32 whatever it trains in, as `pillars evaluate` will.
+        mixed = self.schedule is None and torch.is_autocast_enabled(self.device.type)
+        with torch.autocast(self.device.type, enabled=mixed):
+            if self.flip:
+                slots = detect_with_flips(self.network, batch)
+            else:
+                slots = self.network.decode(self.network.outputs(batch))
+        found = slots.detections(self.network.task.class_names)
+        for index, detections in zip(batch.indices, found, strict=True):
+            self.data.evaluation.add(index, detections)
+        return found
+
+    def on_validation_epoch_end(self) -> None:
+        scores = self.data.evaluation.finish()
+        if self.global_step and not self.trainer.sanity_checking:
+            self.log_dict({f"val/{key}": float(value) for key, value in scores.items()})
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint[KEY] = self.description
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        sampler = self.data.sampler
+        rewind_loops(checkpoint, sampler.steps_per_epoch, sampler.layout.passes)

@@ -1,0 +1,110 @@
+"""Lightning's Trainer, set up so that checkpoints are safe and BatchNorm spans processes."""
+
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+from pytorch_lightning.plugins import LayerSync, TorchCheckpointIO
+from pytorch_lightning.strategies import DDPStrategy
+from pytorch_lightning.utilities.warnings import PossibleUserWarning
+from torch import nn
+
+from pillars.checkpoint import read_checkpoint, write_checkpoint
+from pillars.distributed import is_first_process, on_first_process
+from pillars.errors import InputError, require_choice
+from pillars.norm import synchronise
+from pillars.allocator import keep_freed_memory
+from pillars.training.hardware import Hardware
+
+_TIMEOUT = timedelta(hours=2)  # the others wait while the first process scores and writes results
+_UNUSED = "ddp_find_unused_parameters_true"
+_RESERVED = {
+    "accumulate_grad_batches": "It follows from batch_size and device_batch_size.",
+    "callbacks": "Use the group callbacks=.",
+    "default_root_dir": "Use output=.",
+    "enable_checkpointing": "Use save_every_minutes= and save_every_steps=.",
+    "logger": "Use the group logger=.",
+    "plugins": "Pillars brings its own.",
+    "use_distributed_sampler": "Pillars brings its own samplers.",
+}
+
+
+def build_trainer(
+    settings: Mapping[str, Any],
+    folder: Path,
+    callbacks: Sequence[pl.Callback],
+    loggers: Sequence[Any] = (),
+) -> pl.Trainer:
+    """`settings` are the Trainer's own arguments."""
+    for key, remedy in _RESERVED.items():
+        if key in settings:
+            raise InputError(f"trainer.{key} cannot be set. {remedy}")
+    _quieten_lightning()
+    hardware, arguments = Hardware.of(settings), dict(settings)
+    if hardware.accelerator == "cpu":
+        keep_freed_memory()
+    if arguments["precision"] == "auto":
+        arguments["precision"] = hardware.fastest_precision()
+    if arguments["precision"] in ("16-true", "bf16-true", "64", 64, "64-true"):
+        raise InputError(
+            "trainer.precision must be auto, 32, bf16-mixed or 16-mixed: geometry is fp32."
+        )
+    plugins: list[Any] = [_SafeCheckpoints(), hardware.environment()]
+    if arguments.pop("sync_batchnorm") and hardware.processes > 1:
+        plugins.append(_SynchronisedNorms())
+    strategy = arguments.pop("strategy", "auto")
+    require_choice("trainer.strategy", strategy, ("auto", "ddp", _UNUSED))
+    if hardware.processes > 1:
+        arguments["strategy"] = _DDP(timeout=_TIMEOUT, find_unused_parameters=strategy == _UNUSED)
+    arguments |= {"accelerator": hardware.accelerator}
+    return pl.Trainer(
+        **arguments,
+        callbacks=list(callbacks),
+        logger=list(loggers) or False,
+        plugins=plugins,
+        default_root_dir=folder,
+        use_distributed_sampler=False,
+        enable_checkpointing=any(isinstance(c, pl.callbacks.Checkpoint) for c in callbacks),
+    )
+
+
+class _SafeCheckpoints(TorchCheckpointIO):
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
+    ) -> None:
+        write_checkpoint(checkpoint, Path(path))
+
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        return read_checkpoint(path)
+
+
+class _DDP(DDPStrategy):
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], filepath: Any, storage_options: Any = None
+    ) -> None:
+        """A failed write stops every process, rather than leaving the others at a barrier."""
+        on_first_process(lambda: self.checkpoint_io.save_checkpoint(checkpoint, filepath))
+
+
+class _SynchronisedNorms(LayerSync):
+    """torch's own SyncBatchNorm runs only on GPUs, and cannot weight the encoder's rows."""
+
+    def apply(self, model: nn.Module) -> nn.Module:
+        synchronise(model)
+        return model
+
+    def revert(self, model: nn.Module) -> nn.Module:
+        return model
+
+
+def _quieten_lightning() -> None:
+    """Its advice is about samplers, workers and logging that are set up deliberately here."""
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING if is_first_process() else logging.ERROR)
+    warnings.filterwarnings("ignore", category=PossibleUserWarning)
+    warnings.filterwarnings("ignore", message=".*WeightAveraging callback, but loading")
+    warnings.filterwarnings("ignore", message=".*LeafSpec")

@@ -1,0 +1,19 @@
+"""The scores of a sweep's jobs."""
+
+from collections.abc import Sequence
+
+from matplotlib.figure import Figure
+
+
+def sweep_chart(jobs: Sequence[str], scores: Sequence[float | None], measure: str) -> Figure:
+    """A bar per job; a score of None marks a job that has none."""
+    figure = Figure(figsize=(9, min(1.2 + 0.35 * len(jobs), 200)), layout="constrained")
+    axes = figure.add_subplot()
+    axes.set_xlabel(measure, parse_math=False)
+    bars = axes.barh(range(len(jobs)), [score or 0 for score in scores])
+    axes.bar_label(bars, ["no score" if s is None else f"{s:.4g}" for s in scores], padding=3)
+    axes.set_yticks(range(len(jobs)), [job[:70] for job in jobs], parse_math=False)
+    axes.invert_yaxis()
+    axes.margins(x=0.15)
+    axes.set_xlim(left=min(0, *(score or 0 for score in scores)))
+    return figure
