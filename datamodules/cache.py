@@ -53,7 +53,7 @@ class Arrays:
 
 
 def cached(folder: Path, build: Callable[[Path], None]) -> Arrays:
-    """The arrays in `folder`. If it is absent, one process has `build` fill it while others wait."""
+    """The arrays in `folder`. If it is absent, one process runs `build` while the others wait."""
     if not folder.is_dir():
         folder.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder.with_name(f"{folder.name}.lock"))

@@ -1,4 +1,4 @@
-"""One pass over a split's labels before training: it checks them, counts them and fingerprints them."""
+"""One pass over a split's labels before training, to check, count and fingerprint them."""
 
 import hashlib
 from dataclasses import dataclass

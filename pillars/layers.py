@@ -14,17 +14,17 @@ class ConvUnit(nn.Module):
     ) -> None:
         super().__init__()
         self.conv = conv.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.norm: nn.Module = BatchNorm(conv.out_channels, eps, momentum)
+        self.norm: nn.Module = BatchNorm(conv.out_channels, eps, momentum, relu=True)
 
     def forward(self, bev: Tensor | SparseMap) -> Tensor:
-        return self.norm(convolve(bev, self.conv)).relu_()
+        return self.norm(convolve(bev, self.conv))
 
     def fold(self) -> None:
         """Merge the BatchNorm into the convolution, for inference only."""
         if isinstance(self.norm, BatchNorm):
             transposed = isinstance(self.conv, nn.ConvTranspose2d)
             self.conv = fuse_conv_bn_eval(self.conv, self.norm, transposed)
-            self.norm = nn.Identity()
+            self.norm = nn.ReLU(inplace=True)
 
 
 def conv3x3(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:

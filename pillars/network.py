@@ -1,12 +1,14 @@
 """Encoder, backbone and head, joined."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from pillars.recompute import recomputing
 from pillars.sparse import densify
 from pillars.stages import Backbone, Encoder, Head
 from pillars.structures import Batch, BoxSlots
@@ -22,10 +24,11 @@ class Network(nn.Module):
 
     def forward(self, points: Tensor, frames: Tensor, size: int) -> Any:
         """(N, D) points, and the (N,) frame of each among `size` -> the head's outputs."""
-        maps = self.encoder(self.task.points.scaled(points), frames, size)
-        if not self.backbone.takes_sparse:
-            maps = tuple(densify(bev) for bev in maps)
-        return self.head(self.backbone(maps))
+        with recomputing() if self.training else nullcontext():
+            maps = self.encoder(self.task.points.scaled(points), frames, size)
+            if not self.backbone.takes_sparse:
+                maps = tuple(densify(bev) for bev in maps)
+            return self.head(self.backbone(maps))
 
     def outputs(self, batch: Batch) -> Any:
         return self(batch.points, batch.point_frames, len(batch))

@@ -1,5 +1,7 @@
 """BatchNorm over weighted rows and over processes, on any device."""
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -7,33 +9,44 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pillars.distributed import summed, world_size
+from pillars.recompute import attach_recipe
+
+_CHUNK_BYTES = 2**21  # of rows that the CPU's backward pass takes at once, to stay in its cache
 
 
 class BatchNorm(nn.modules.batchnorm._BatchNorm):
     """Normalises (N, C) rows or (B, C, ...) maps, with torch's own parameters and buffers.
 
     A row can count any number of times: not at all for a dropped point, and once per slot for a
-    pillar's padding. If `synchronised`, the statistics span all processes.
+    pillar's padding. If `synchronised`, the statistics span all processes. With `relu` built in,
+    the backward pass needs only the input.
     """
 
-    synchronised = False
+    synchronised = relu = False
 
-    def __init__(self, channels: int, eps: float = 1e-3, momentum: float = 0.01) -> None:
+    def __init__(
+        self, channels: int, eps: float = 1e-3, momentum: float = 0.01, relu: bool = False
+    ) -> None:
         super().__init__(channels, eps, momentum)
+        self.relu = relu
 
     def _check_input_dim(self, input: Tensor) -> None:
         """Any number of dimensions will do."""
 
     def forward(self, input: Tensor, counts: Tensor | None = None) -> Tensor:
         across = self.synchronised and world_size() > 1
-        if not self.training or (counts is None and not across):
-            return super().forward(input)
+        if not self.training or not (across or counts is not None or input.device.type == "cpu"):
+            output = super().forward(input)
+            return output.relu_() if self.relu else output
         with torch.no_grad():
             mean, variance, total = _statistics(input, counts, across)
             self._track(mean, variance, total)
-        return _Normalise.apply(
-            input, self.weight, self.bias, mean, variance, total, counts, self.eps, across
-        )
+        form = _Form(mean, variance, total, counts, self.eps, self.relu, across)
+        output = _Normalise.apply(input, self.weight, self.bias, form)
+        if output.requires_grad:
+            sources = input.detach(), self.weight.detach(), self.bias.detach()
+            attach_recipe(output, partial(form.apply, *sources))
+        return output
 
     def _track(self, mean: Tensor, variance: Tensor, total: Tensor) -> None:
         assert self.running_mean is not None and self.running_var is not None
@@ -47,12 +60,10 @@ class BatchNorm(nn.modules.batchnorm._BatchNorm):
 
 def synchronise(module: nn.Module) -> None:
     """Make every BatchNorm in `module` span all processes, torch's plain ones too."""
-    for name, child in module.named_children():
+    for child in module.children():
         plain = type(child) in (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
         if plain and child.affine and child.track_running_stats:
-            replacement = BatchNorm(1)
-            vars(replacement).update(vars(child))
-            setattr(module, name, child := replacement)
+            child.__class__ = BatchNorm  # in place, so that every reference to it follows
         if isinstance(child, BatchNorm):
             child.synchronised = True
         synchronise(child)
@@ -60,47 +71,93 @@ def synchronise(module: nn.Module) -> None:
 
 def _statistics(x: Tensor, counts: Tensor | None, across: bool) -> tuple[Tensor, Tensor, Tensor]:
     """(C,) mean, (C,) biased variance, and the number of values behind them."""
-    if counts is None:
+    if counts is None and x.numel():
         total = torch.tensor(x.numel() / x.shape[1], device=x.device)
-        variance, mean = torch.var_mean(x.float(), [0, *range(2, x.ndim)], correction=0)
+        # Buffers in fp32 make it answer in fp32 for a bf16 input.
+        scratch = torch.zeros(
+            2, x.shape[1], dtype=torch.promote_types(x.dtype, torch.float32), device=x.device
+        )
+        mean, variance = torch.batch_norm_update_stats(x, scratch[0], scratch[1], 0.0)
     else:
+        counts = x.new_zeros(0) if counts is None else counts
         total = counts.sum()
         shares = (counts / total.clamp(min=1))[:, None]
         mean = (x * shares).sum(0)
         variance = (x - mean).square_().mul_(shares).sum(0)
     if across:
         # In double precision, since the variance is recovered from a difference of squares.
-        mean = mean.double()
+        dtype, mean = mean.dtype, mean.double()
         sums = summed(torch.stack([torch.ones_like(mean), mean, variance + mean**2]) * total)
-        total = sums[0, 0].float()
+        total = sums[0, 0].to(dtype)
         mean, square = sums[1:] / total.clamp(min=1)
-        mean, variance = mean.float(), (square - mean**2).clamp(min=0).float()
+        mean, variance = mean.to(dtype), (square - mean**2).clamp(min=0).to(dtype)
     return mean, variance, total
+
+
+@dataclass(frozen=True, eq=False)
+class _Form:
+    """One call's statistics and settings."""
+
+    mean: Tensor
+    variance: Tensor
+    total: Tensor
+    counts: Tensor | None
+    eps: float
+    relu: bool
+    across: bool
+
+    def affine(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return F.batch_norm(x, self.mean, self.variance, weight, bias, eps=self.eps)
+
+    def apply(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        y = self.affine(x, weight, bias)
+        return y.relu_() if self.relu else y
 
 
 class _Normalise(torch.autograd.Function):
     """Normalises by given statistics, and differentiates as if it had computed them."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, *rest: Any) -> Tensor:
-        mean, variance, total, counts, ctx.eps, ctx.across = rest
-        ctx.save_for_backward(x, weight, mean, variance, total, counts)
-        return F.batch_norm(x, mean, variance, weight, bias, eps=ctx.eps)
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, form: _Form) -> Tensor:
+        ctx.save_for_backward(x, weight, bias)
+        ctx.form = form
+        return form.apply(x, weight, bias)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        x, weight, mean, variance, total, counts = ctx.saved_tensors
-        inverse_deviation = (variance + ctx.eps).rsqrt()
-        if not x.numel():
-            grad_x, grad_weight, grad_bias = torch.zeros_like(x), 0 * weight, 0 * weight
-        else:
-            grad_x, grad_weight, grad_bias = torch.ops.aten.native_batch_norm_backward(
-                grad, x, weight, mean, variance, mean, inverse_deviation, False, ctx.eps, [True] * 3
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight, bias), form, aten = ctx.saved_tensors, ctx.form, torch.ops.aten
+        rows, grad_rows = (t.movedim(1, -1).reshape(-1, x.shape[1]) for t in (x, grad))
+        on_cpu = x.device.type == "cpu"
+        step = max(_CHUNK_BYTES // (x.shape[1] * x.element_size()) if on_cpu else len(rows), 1)
+        chunks = [slice(start, start + step) for start in range(0, len(rows), step)]
+        inverse_deviation = (form.variance + form.eps).rsqrt()
+        statistics = form.mean, form.variance, form.mean, inverse_deviation
+
+        result, sums = (
+            torch.empty_like(grad_rows, memory_format=torch.contiguous_format),
+            weight.new_zeros(2, len(weight)),
+        )
+        for chunk in chunks:
+            if form.relu:
+                before_relu = form.affine(rows[chunk], weight, bias)
+                aten.threshold_backward(grad_rows[chunk], before_relu, 0, grad_input=result[chunk])
+            else:
+                result[chunk] = grad_rows[chunk]
+            _, *parts = aten.native_batch_norm_backward(
+                result[chunk],
+                rows[chunk],
+                weight,
+                *statistics,
+                False,
+                form.eps,
+                [False, True, True],
             )
-        sums = torch.stack([grad_weight, grad_bias])
-        scale = weight * inverse_deviation / total.clamp(min=1)
-        slope, shift = (summed(sums) if ctx.across else sums) * scale
-        through_statistics = F.batch_norm(x, mean, variance, slope, shift, eps=ctx.eps)
-        if counts is not None:
-            through_statistics *= counts[:, None]
-        return grad_x.sub_(through_statistics), grad_weight, grad_bias, *[None] * 6
+            sums += torch.stack(parts)
+
+        slope, shift = (summed(sums) if form.across else sums) / form.total.clamp(min=1)
+        for chunk in chunks:
+            through_statistics = form.affine(rows[chunk], slope, shift)
+            if form.counts is not None:
+                through_statistics *= form.counts[chunk, None]
+            result[chunk].sub_(through_statistics).mul_(weight * inverse_deviation)
+        return result.view(x.movedim(1, -1).shape).movedim(-1, 1), sums[0], sums[1], None

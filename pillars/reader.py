@@ -69,7 +69,7 @@ class Reader(ABC):
         return Frame(self.ids[index], self.points(index), objects, self.ground(index))
 
     def prepare_points(self) -> None:  # noqa: B027
-        """Check the point files and build what reading them needs. Scoring saved results skips it."""
+        """Check the point files and build what reading them needs. `results=` skips this."""
 
     def files(self) -> Iterable[Path | str]:
         """Every file that the frames depend on. A change to one outdates the caches."""

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pillars.geometry import points_in_boxes, wrap_angle
+from pillars.geometry.kernels import footprint_ious
 from pillars.structures import OTHER, Frame
 
 from .base import Augmentation, Moment
-from .collision import collisions
 from .scene import copied, turn
 
 
@@ -32,7 +32,7 @@ class JitterBoxes(Augmentation):
             options[:, :3] += moment.random.normal(0, self.deviation, (self.attempts, 3))
             angles = moment.random.uniform(-self.limit, self.limit, self.attempts)
             options[:, 6] = wrap_angle(options[:, 6] + angles)
-            clear = np.flatnonzero(~collisions(options, np.delete(boxes, row, 0)).any(1))
+            clear = np.flatnonzero(~footprint_ious(options, np.delete(boxes, row, 0)).any(1))
             if not len(clear):
                 continue
             own = np.flatnonzero(inside[row] & free)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pillars.geometry import points_in_boxes
+from pillars.geometry.kernels import footprint_ious
 from pillars.reader import Reader
 from pillars.structures import Frame, Objects
 
 from .base import Augmentation, Moment
-from .collision import collisions
 from .database import ObjectDatabase
 
 
@@ -66,8 +66,8 @@ class PasteObjects(Augmentation):
 
 def _clear_of_all(candidates: np.ndarray, present: np.ndarray) -> np.ndarray:
     """(K,) which candidates hit neither a present box nor an earlier candidate that was kept."""
-    kept = ~collisions(candidates, present).any(1)
-    among = collisions(candidates, candidates)
+    kept = footprint_ious(candidates, present).sum(1) == 0
+    among = footprint_ious(candidates, candidates) > 0
     for row in range(len(candidates)):
         if kept[row]:
             kept[row + 1 :] &= ~among[row, row + 1 :]

@@ -42,7 +42,7 @@ class NuScenesReader(Reader):
         samples = self.index["samples"]
         self._use(samples[np.isin(held, scenes)[samples["scene"]]])
         class_of = {category: name for name, group in CATEGORIES.items() for category in group}
-        self.category_classes = [class_of.get(name, name) for name in self.index["categories"]]
+        self.category_classes = [class_of.get(name, "") for name in self.index["categories"]]
         self._labels = label_names(self.category_classes, split.task.class_names)
 
     def prepare_points(self) -> None:

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pillars.console import say
 from pillars.errors import InputError
 from pillars.evaluation import require_whole_submission
@@ -39,7 +37,7 @@ class WaymoBenchmark(Benchmark):
     def result(self, index: int, found: Detections) -> WaymoBoxes:
         found = found.for_classes(objects.CLASSES)
         segment, frame = self.reader.locate(index)
-        unlabelled = np.zeros(len(found), bool)
+        unlabelled: Any = False
         if len(found) and segment.index()["frames"]["may_have_zones"][frame]:
             scan = segment.scan(frame)
             unlabelled = points_in_boxes(scan.points[scan.unlabelled], found.boxes).any(1)

@@ -145,9 +145,7 @@ class WaymoReader(Reader):
         if len(segments) != official and not self.simulated:
             self.subset = True
             if official:
-                say(
-                    f"{self.root / name} has {len(segments)} of the {official} segments; using those."
-                )
+                say(f"{name}/ has {len(segments)} of the {official} segments; using those.")
         return segments
 
     def _segments_in(self, folder: Path) -> list[Segment]:

@@ -91,9 +91,7 @@ def _score_checkpoint(
     module = DetectionModule(checkpoint.blueprint, checkpoint.network(), flip=settings.flip)
     typed = [text.lstrip("+").partition("=")[0] for text in run.overrides]
     if unused := [key for key in typed if key.startswith(_MODEL_KEYS)]:
-        say(
-            f"The model's settings come from the checkpoint, so these are unused: {', '.join(unused)}"
-        )
+        say(f"Unused, since the checkpoint holds the model's settings: {', '.join(unused)}")
     sweeps = settings.dataset["sweeps"] if "dataset.sweeps" in typed else None
     task = _task_for(checkpoint.blueprint.task, settings.task(), sweeps)
     evaluation = Evaluation(settings.reader(task, settings.split), metric, run.folder, official)

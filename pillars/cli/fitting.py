@@ -51,8 +51,9 @@ def fit(run: Run) -> None:
         trainer = build_trainer(arguments, run.folder, [*callbacks, saver], loggers)
     layout = data.sampler.layout
     trainer.accumulate_grad_batches = layout.passes
+    kind = "SIMULATED frames" if data.evaluation.reader.simulated else "frames"
     say(
-        f"Training on {data.sampler.frames}{' SIMULATED' * data.evaluation.reader.simulated} frames:"
+        f"Training on {data.sampler.frames} {kind}:"
         f" {data.total_steps} steps of {layout.size} frames, each in {layout.passes} pass(es) on"
         f" {layout.processes} x {trainer.strategy.root_device.type}, in {trainer.precision}."
         f"\nOutput: {run.folder}"

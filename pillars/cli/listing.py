@@ -1,8 +1,8 @@
 """`pillars list`"""
 
+from pillars.catalog import BUILT_IN, Choice
 from pillars.cli.config import Request, allow_local_imports
 from pillars.cli.instantiate import TARGET, target_and_arguments
-from pillars.catalog import BUILT_IN, Choice
 from pillars.console import say
 from pillars.errors import InputError
 

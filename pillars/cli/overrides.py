@@ -32,7 +32,7 @@ class Override:
 
     @classmethod
     def of(cls, argument: str, sweep: bool) -> Self:
-        """Paths, and values that the grammar has no meaning for, are taken as the shell passed them."""
+        """Paths, and values outside the grammar, are taken as the shell passed them."""
         name, equals, value = argument.partition("=")
         key = name.lstrip("+~")
         if not equals and not name.startswith("~"):

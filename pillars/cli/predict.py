@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from pillars.allocator import keep_freed_memory
 from pillars.cli.config import Request, allow_local_imports, checked
 from pillars.cli.folders import new_folder
 from pillars.console import say, track
@@ -13,7 +14,6 @@ from pillars.inference import Detector
 from pillars.io.boxes_json import FILE_NAME, write_boxes
 from pillars.io.points import NUSCENES_COLUMNS, SUFFIXES, read_points
 from pillars.task import LAG
-from pillars.allocator import keep_freed_memory
 
 
 @dataclass
@@ -64,9 +64,8 @@ def run(request: Request) -> None:
                 )
         if found:
             write_boxes(folder / FILE_NAME, found)
-            say(
-                f"{sum(map(len, found.values()))} boxes in {len(found)} cloud(s): {folder / FILE_NAME}"
-            )
+            count = sum(map(len, found.values()))
+            say(f"{count} boxes in {len(found)} cloud(s): {folder / FILE_NAME}")
             report_capped_points(detector.network)
     if failures:
         raise InputError(

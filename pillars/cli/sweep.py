@@ -52,7 +52,7 @@ class _Job:
     request: Request
 
     def __call__(self, composed: DictConfig) -> float:
-        """-> the monitored score for an optimising sweeper; the worst possible if the job failed."""
+        """-> the monitored score for an optimising sweeper; the worst possible on failure."""
         hydra = HydraConfig.get()
         folder, overrides = Path(hydra.runtime.output_dir), list(hydra.overrides.task)
         print(f"\nJob {folder.name}: {' '.join(overrides)}", flush=True)

@@ -105,10 +105,10 @@ class PointLayer(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.linear = nn.Linear(inputs, outputs, bias=False)
-        self.norm = BatchNorm(outputs)
+        self.norm = BatchNorm(outputs, relu=True)
 
     def forward(self, rows: Tensor, counts: Tensor) -> Tensor:
-        return self.norm(self.linear(rows), counts).relu_()
+        return self.norm(self.linear(rows), counts)
 
 
 def _feature_names(decorations: Sequence[str], fields: Sequence[str]) -> list[str]:

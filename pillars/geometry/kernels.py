@@ -20,6 +20,11 @@ def as_array(tensor: Tensor) -> np.ndarray:
     return tensor.double().contiguous().numpy()
 
 
+def footprint_ious(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(N, 7) and (M, 7) arrays of any float type -> (N, M) IoU."""
+    return iou_matrix(np.array(a, np.float64, order="C"), np.array(b, np.float64, order="C"), False)
+
+
 @njit(cache=True, nogil=True)
 def _clamp_edge(start: float, end: float, half: float) -> tuple[float, float, float, float]:
     first, last = min(max(start, -half), half), min(max(end, -half), half)

@@ -132,7 +132,7 @@ class AnchorHead(Head):
         return BoxSlots.join(slots)
 
     def named_axes(self) -> dict[str, tuple[int, list[str]]]:
-        axes = {}
+        axes: dict[str, tuple[int, list[str]]] = {}
         for number, branch in enumerate(self.branches):
             names = [self.classes[label].name.lower() for label in branch.labels]
             anchors = [
@@ -211,7 +211,7 @@ class AnchorBranch(nn.Module):
             maps = [self.tower(maps[0])]
         features = [bev.permute(0, 2, 3, 1).flatten(0, 2) for bev in maps]
         weights = self.scores.weight.split([rows.shape[1] for rows in features], 1)
-        logits = self.scores.bias
+        logits: Tensor = self.scores.bias
         for rows, weight in zip(features, weights, strict=True):
             logits = logits + F.linear(rows, weight)
         return AnchorOutputs(logits.view(len(maps[0]), -1, len(self.labels)), features)

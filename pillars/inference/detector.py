@@ -121,7 +121,7 @@ class Stream:
         )
 
     def __call__(self, points: Cloud, pose: Any, time: float) -> Detections:
-        """`pose` is the (4, 4) world_from_sensor, `time` in seconds. Boxes are in the cloud's frame."""
+        """`pose` is the (4, 4) world_from_sensor, and `time` is in seconds."""
         return self.detector(self.merge(points, pose, time))
 
     def merge(self, points: Cloud, pose: Any, time: float) -> np.ndarray:

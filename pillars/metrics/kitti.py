@@ -178,8 +178,9 @@ def _overlapping(
     truth_starts: np.ndarray,
     found_starts: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of box and image box -> (P, 5) label, detection and the three IoUs, where any is high."""
-    rows, in_dont_care = [], np.zeros(len(found))
+    """Rows of box and image box -> (P, 5) label, detection and three IoUs, where any is high."""
+    rows = [(0.0, 0.0, 0.0, 0.0, 0.0)]  # numba cannot make an array of an empty list
+    in_dont_care = np.zeros(len(found))
     for frame in range(len(truth_starts) - 1):
         for label in range(truth_starts[frame], truth_starts[frame + 1]):
             for detection in range(found_starts[frame], found_starts[frame + 1]):
@@ -196,4 +197,4 @@ def _overlapping(
                     rows.append(
                         (float(label), float(detection), image, ground, box_iou(a, b, True))
                     )
-    return np.array(rows).reshape(-1, 5), in_dont_care
+    return np.array(rows)[1:], in_dont_care

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from pillars.geometry import wrap_angle
-from pillars.geometry.kernels import iou_matrix
+from pillars.geometry.kernels import footprint_ious
 from pillars.metrics.base import DetectionMetric, Scores, Table, envelope
 from pillars.structures import Detections, Objects
 
@@ -65,9 +65,9 @@ class LidarMetric(DetectionMetric):
 def _heading_errors(boxes: np.ndarray, found: Detections, least_iou: float) -> np.ndarray:
     """Detections take their best free box by falling score -> (D,) radians, NaN for no match."""
     errors = np.full(len(found), np.nan)
-    iou = iou_matrix(*(np.ascontiguousarray(b, np.float64) for b in (found.boxes, boxes)), False)
+    iou = footprint_ious(found.boxes, boxes)
     order = np.argsort(-found.scores, kind="stable")
-    for row in order[(iou >= least_iou).any(1)[order]]:
+    for row in order[iou.max(1, initial=0)[order] >= least_iou]:
         best = iou[row].argmax()
         if iou[row, best] >= least_iou:
             errors[row] = abs(wrap_angle(found.boxes[row, 6] - boxes[best, 6]))

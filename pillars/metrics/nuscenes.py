@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -61,7 +62,7 @@ class NuScenesMetric(DetectionMetric):
             )
         if absent := [name for label, name in enumerate(CLASSES) if label not in truth.labels]:
             self.notes.append(f"Classes with no labels here count with AP 0: {', '.join(absent)}.")
-        means = {
+        means: dict[str, Any] = {
             f"m{key}": np.mean(
                 [details[k] for name in CLASSES if (k := f"{name}/{key}") in details]
             )

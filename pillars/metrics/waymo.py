@@ -58,7 +58,7 @@ def with_means(scores: Scores) -> Scores:
 
 
 def _count(truths: Sequence[WaymoBoxes], founds: Sequence[WaymoBoxes]) -> np.ndarray:
-    """(classes, bands, 5, cuts): hits, their heading accuracy, false alarms, misses at L1, at L2."""
+    """(classes, bands, 5, cuts): hits, their heading accuracy, false alarms, L1 and L2 misses."""
     truth, found = WaymoBoxes.join(truths), WaymoBoxes.join(founds)
     truth_starts, found_starts = offsets(truths), offsets(founds)
     easy = np.where(truth.difficulty > 0, truth.difficulty == 1, truth.points > _FEW_POINTS)

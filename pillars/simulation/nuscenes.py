@@ -117,7 +117,8 @@ class _SceneWriter:
         )
         points = _file_points(self.sensor.sweep(self.scene, time, pose, self.random))
         is_key = step % _SWEEPS_PER_KEYFRAME == 0
-        file = f"{'samples' if is_key else 'sweeps'}/LIDAR_TOP/simulated__LIDAR_TOP__{timestamp}.pcd.bin"
+        folder = "samples" if is_key else "sweeps"
+        file = f"{folder}/LIDAR_TOP/simulated__LIDAR_TOP__{timestamp}.pcd.bin"
         points.tofile(self.root / file)
         stamp = {"token": _token(self.name, "sweep", step), "timestamp": timestamp}
         self.tables["ego_pose"].append(
@@ -163,7 +164,7 @@ class _SceneWriter:
 
 
 def _file_points(sweep: Sweep) -> np.ndarray:
-    """(N, 5) x, y, z, intensity from 0 to 255, and ring. The lowest beam hits the vehicle's roof."""
+    """(N, 5) x, y, z, intensity from 0 to 255, and ring. The lowest beam hits the car's roof."""
     sweep.distance[0] = 0.7
     points = sweep.points()
     points[:, 3] = (255 * points[:, 3]).round()

@@ -63,7 +63,7 @@ class Hardware:
         )
 
     def environment(self) -> ClusterEnvironment:
-        """Who starts the processes. A count that disagrees would hang, or train on fewer devices."""
+        """Who starts the processes. A count that disagrees would hang, or leave devices idle."""
         launcher = self._launcher()
         if launcher is None:
             if self.nodes > 1 and "NODE_RANK" not in os.environ:

@@ -10,7 +10,7 @@ from torch import nn
 from pillars.checkpoint import KEY, describe
 from pillars.inference.flips import detect_with_flips
 from pillars.network import Blueprint, Network
-from pillars.structures import Batch, Detections
+from pillars.structures import Batch
 from pillars.training.resume import rewind_loops
 from pillars.training.schedules import Schedule
 
@@ -64,7 +64,7 @@ class DetectionModule(pl.LightningModule):
         detached = {name: term.detach() for name, term in terms.items()}
         return {"loss": loss * layout.weight(batch_idx % layout.passes), "terms": detached}
 
-    def validation_step(self, batch: Batch, batch_idx: int) -> list[Detections]:
+    def validation_step(self, batch: Batch, batch_idx: int) -> Any:
         # A training run scores in fp32 whatever it trains in, as `pillars evaluate` will.
         mixed = self.schedule is None and torch.is_autocast_enabled(self.device.type)
         with torch.autocast(self.device.type, enabled=mixed):

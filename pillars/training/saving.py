@@ -107,13 +107,14 @@ class RunSaver(pl.callbacks.Checkpoint):
     def best_scores(self) -> dict[str, float] | None:
         return json.loads(self.scores_file.read_bytes()) if self.scores_file.is_file() else None
 
-    def _agree(self, trainer: pl.Trainer, save: bool) -> list[bool]:
-        """Whether any process wants to save, to stop, and to be requeued."""
+    def _agree(self, trainer: pl.Trainer, save: bool) -> tuple[bool, bool]:
+        """Whether any process wants to save, and whether any wants to stop."""
         wishes = [save, self._stop.signal is not None, self._stop.requeue]
-        save, stop, self._stop.requeue = (
+        save, stop, requeue = (
             summed(torch.tensor(wishes, device=trainer.strategy.root_device).int()) > 0
         ).tolist()
-        return [save, stop]
+        self._stop.requeue |= requeue
+        return save, stop
 
     def _save_or_stop(self, trainer: pl.Trainer, save: bool) -> None:
         save, stop = self._agree(trainer, save)
@@ -143,9 +144,8 @@ class RunSaver(pl.callbacks.Checkpoint):
         if improved := best is None or scores[self.monitor] >= best[self.monitor]:
             self._promote()
             write_json(self.scores_file, scores)  # second, so that a resumed run redoes both
-        say(
-            f"Step {self._saved_step}: {self.monitor} {scores[self.monitor]:.4f}{' (best)' * improved}"
-        )
+        score = f"{self.monitor} {scores[self.monitor]:.4f}"
+        say(f"Step {self._saved_step}: {score}{' (best)' * improved}")
 
     def _promote(self) -> None:
         with self.last.open("rb") as source, atomic_file(self.best) as copy:

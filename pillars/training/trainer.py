@@ -13,11 +13,11 @@ from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from torch import nn
 
+from pillars.allocator import keep_freed_memory
 from pillars.checkpoint import read_checkpoint, write_checkpoint
 from pillars.distributed import is_first_process, on_first_process
 from pillars.errors import InputError, require_choice
 from pillars.norm import synchronise
-from pillars.allocator import keep_freed_memory
 from pillars.training.hardware import Hardware
 
 _TIMEOUT = timedelta(hours=2)  # the others wait while the first process scores and writes results

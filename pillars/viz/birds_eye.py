@@ -61,5 +61,5 @@ def _outline(axes: Axes, boxes: np.ndarray, colour: str, opacity: np.ndarray, wi
     front = (corners[:, :1] + corners[:, 3:]) / 2
     paths = np.concatenate([boxes[:, None, :2], front, corners, front], 1)
     lines = LineCollection(list(paths), colors=colour, linewidths=width)
-    lines.set_alpha(opacity)
+    lines.set_alpha(opacity.tolist())
     axes.add_collection(lines)
