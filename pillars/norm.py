@@ -154,10 +154,11 @@ class _Normalise(torch.autograd.Function):
             )
             sums += torch.stack(parts)
 
+        scale = (weight * inverse_deviation).to(result.dtype)
         slope, shift = (summed(sums) if form.across else sums) / form.total.clamp(min=1)
         for chunk in chunks:
             through_statistics = form.affine(rows[chunk], slope, shift)
             if form.counts is not None:
                 through_statistics *= form.counts[chunk, None]
-            result[chunk].sub_(through_statistics).mul_(weight * inverse_deviation)
+            result[chunk].sub_(through_statistics).mul_(scale)
         return result.view(x.movedim(1, -1).shape).movedim(-1, 1), sums[0], sums[1], None

@@ -54,7 +54,7 @@ class PointFormat:
         if self.sweeps > 1 and LAG not in self.fields:
             object.__setattr__(self, "fields", [*self.fields, LAG])
         for name, scale in self.scaling.items():
-            require_choice("dataset.scaling", name, [*self.columns[3:], *self.fields[3:]])
+            require_choice("dataset.scaling", name, [*self.columns[3:], *self.fields[3:], LAG])
             if isinstance(scale, str):
                 require_choice(f"dataset.scaling.{name}", scale, ["tanh"])
 

@@ -1,0 +1,80 @@
+"""Scoring beside the official kits, on random boxes at the size of the validation sets."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measure import compare, pillars, scores_in
+from benchmarks.peers import ask
+from benchmarks.synthetic import nuscenes_results, waymo_frame, write_nuscenes_tables
+from pillars.cli.config import Request, checked
+from pillars.cli.settings import RunSettings
+from pillars.io.waymo.objects import write_objects
+from pillars.metrics import WaymoMetric
+
+WAYMO_SIZE = {"labels": 80, "detections": 300}
+
+
+def nuscenes(folder):
+    """150 scenes of 40 samples, 300 boxes each. The devkit's table loading is not counted."""
+    root, random = folder / "nuscenes", np.random.default_rng(0)
+    write_nuscenes_tables(root, ["val"], samples=40, objects=40)
+    places = ["dataset=nuscenes", f"dataset.root={root}", f"cache={folder}/cache"]
+    settings = checked(Request.of("train", places).compose(), RunSettings)
+    reader = settings.reader(settings.task(), "val")
+    benchmark = reader.benchmarks()["nuscenes"](reader)
+    results = {i: nuscenes_results(random, benchmark.truth(i), 300) for i in range(len(reader))}
+    path = benchmark.write(results, folder)
+    seconds, _ = pillars("evaluate", *places, f"results={path}", f"output={folder}/scores")
+    theirs = ask(
+        "kits",
+        "nuscenes_official",
+        root=str(root),
+        version="v1.0-trainval",
+        results=str(path),
+        split="val",
+        output=str(folder),
+    )
+    compare("nuScenes, the whole `pillars evaluate`", "devkit", theirs["seconds"], seconds)
+    print(f"  NDS differs by {abs(scores_in(folder / 'scores')['NDS'] - theirs['NDS']):.1e}")
+
+
+def waymo(folder, count=400):
+    """Both start from arrays in memory."""
+    frames = _write_waymo(folder, count)
+    for _ in range(2):  # the first loads the kernels
+        start, metric = time.perf_counter(), WaymoMetric()
+        for truth, found in frames:
+            metric.update(truth, found)
+        scores, seconds = metric.compute(), time.perf_counter() - start
+    theirs = ask(
+        "kits", "waymo_score", labels=f"{folder}/labels.bin", results=f"{folder}/results.bin"
+    )
+    compare(f"Waymo, {count} frames", "the op", theirs["seconds"], seconds)
+    print(f"  Scores differ by {max(abs(scores[k] - v) for k, v in theirs['scores'].items()):.1e}")
+
+
+def waymo_val(folder):
+    _write_waymo(folder, 40_000)
+    files = [f"labels={folder}/labels.bin", f"results={folder}/results.bin", f"output={folder}/val"]
+    seconds, gigabytes = pillars("evaluate", "dataset=waymo", *files)
+    print(f"Waymo, 40,000 frames from files: {seconds:.0f} s, {gigabytes:.1f} GB")
+
+
+def _write_waymo(folder, count):
+    random = np.random.default_rng(0)
+    frames = [waymo_frame(random, **WAYMO_SIZE) for _ in range(count)]
+    keys = [
+        (f"{10**19 + n // 200}_7625_000_7645_000", 1_550_000_000_000_000 + n) for n in range(count)
+    ]
+    for name, side in zip(("labels", "results"), zip(*frames, strict=True), strict=True):
+        write_objects(folder / f"{name}.bin", dict(zip(keys, side, strict=True)))
+    return frames
+
+
+if __name__ == "__main__":
+    for measurement in (waymo, waymo_val, nuscenes):
+        with tempfile.TemporaryDirectory() as scratch:
+            measurement(Path(scratch))

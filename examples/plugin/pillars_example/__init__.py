@@ -1,0 +1,1 @@
+"""An example plugin. Each file in conf/GROUP/ becomes a choice, as in `encoder=height_slices`."""

@@ -1,0 +1,1 @@
+parameter_count: { _target_: pillars_example.scoring.ParameterCount }

@@ -1,0 +1,1 @@
+_target_: pillars_example.scoring.CentreRecall

@@ -1,0 +1,58 @@
+import csv
+import math
+from pathlib import Path
+
+import pytest
+from hydra._internal.core_plugins.basic_launcher import BasicLauncher
+
+from pillars.cli.sweep_report import Outcome, report_sweep
+from tests.helpers import TINY, finish, scores_in, start
+
+
+def rows(folder="sweep"):
+    with Path(folder, "sweep.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_failed_job_stops_no_other_and_sweepers_get_the_scores(refused, monkeypatch):
+    launch, returned = BasicLauncher.launch, []
+
+    def recording(*arguments, **options):
+        returned.extend(jobs := launch(*arguments, **options))
+        return jobs
+
+    monkeypatch.setattr(BasicLauncher, "launch", recording)
+    assert "1 of 2 jobs failed: 0" in refused(
+        "train", "-m", *TINY, "batch_size=0,4", "output=a sweep"
+    )
+    score = scores_in("a sweep/1")["mAP"]
+    assert [job.return_value for job in returned] == [-math.inf, score]
+    assert [(r["settings"], r["status"], r["score"]) for r in rows("a sweep")] == [
+        ("batch_size=0", "failed", ""),
+        ("batch_size=4", "done", str(score)),
+    ]
+    assert Path("a sweep/sweep.png").stat().st_size > 1000
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_launchers(launcher):
+    finish(
+        start(
+            "train", "-m", *TINY, "head=anchor,center", f"hydra/launcher={launcher}", "output=sweep"
+        )
+    )
+    assert [(row["settings"], row["status"]) for row in rows()] == [
+        ("head=anchor", "done"),
+        ("head=center", "done"),
+    ]
+
+
+def test_a_spreadsheet_sees_only_text():
+    report_sweep(
+        [Outcome("0", ["=1+1"], False, "@x", {"@x": -1.0}), Outcome("1", [], True, "", {})], Path()
+    )
+    assert [rows(".")[0][key] for key in ("settings", "monitor", "score")] == [
+        "'=1+1",
+        "'@x",
+        "-1.0",
+    ]

@@ -1,0 +1,109 @@
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.peers import REPOSITORY
+from pillars import Batch, Frame, Grid, Objects
+from pillars.cli.config import Request, checked
+from pillars.cli.settings import RunSettings
+from pillars.geometry import wrap_angle
+from pillars.task import ObjectClass
+
+SMALL_NETWORK = [
+    "encoder.channels=[8]",
+    "backbone.channels=[8,8]",
+    "backbone.layers=[1,1]",
+    "backbone.strides=[2,2]",
+    "backbone.output_channels=8",
+    "backbone.output_stride=2",
+    "head.nms.candidates=50",
+    "head.nms.score_threshold=0",
+]
+QUIET = [
+    "trainer.accelerator=cpu",
+    "trainer.precision=32",
+    "trainer.enable_progress_bar=false",
+    "callbacks=throughput",
+]
+FEW_SCENES = ["dataset.train_scenes=10", "dataset.val_scenes=5", "trainer.max_epochs=2"]
+TINY = [*SMALL_NETWORK, *QUIET, *FEW_SCENES]
+
+GRID = Grid([-4, -6.4, -3, 15.2, 6.4, 1], 0.4)  # 48 by 32, off centre
+CLASSES = [
+    ObjectClass("Car", (3.9, 1.6, 1.56), -1.0, (0.6, 0.45)),
+    ObjectClass("Pedestrian", (0.8, 0.6, 1.73), -0.6, group="small"),
+    ObjectClass("Cyclist", (1.76, 0.6, 1.73), -0.6, group="small"),
+]
+XYZI = ["x", "y", "z", "intensity"]
+
+
+def settings_of(*overrides):
+    return checked(Request.of("train", list(map(str, overrides))).compose(), RunSettings)
+
+
+def reader_of(dataset, root, split, *overrides, points=True):
+    settings = settings_of(f"dataset={dataset}", f"dataset.root={root}", *overrides)
+    reader = settings.reader(settings.task(), split)
+    if points:
+        reader.prepare_points()
+    return reader
+
+
+def cloud(count, seed=0, grid=GRID):
+    low, high = np.reshape(grid.range, (2, 3))
+    return np.random.default_rng(seed).uniform([*low, 0], [*high, 1], (count, 4)).astype(np.float32)
+
+
+def batch_of(*frames):
+    """Each frame is a cloud, or a cloud and its `Objects`."""
+    pairs = [frame if isinstance(frame, tuple) else (frame, Objects.of()) for frame in frames]
+    return Batch.of([Frame(str(number), *pair) for number, pair in enumerate(pairs)])
+
+
+def assert_same_boxes(ours, theirs, tolerance):
+    difference = np.array(ours, float) - np.reshape(theirs, np.shape(ours))
+    difference[:, 6] = wrap_angle(difference[:, 6])
+    assert np.abs(difference).max(initial=0) <= tolerance
+
+
+def scores_in(folder):
+    return json.loads(Path(folder, "metrics.json").read_text())
+
+
+def weights_in(folder, name="last"):
+    return torch.load(Path(folder, "checkpoints", f"{name}.ckpt"), weights_only=True)["state_dict"]
+
+
+def copy_of(folder, to="copy"):
+    return Path(shutil.copytree(folder, Path(to).absolute()))
+
+
+def start(*arguments, launcher=("-m", "pillars"), python=sys.executable, **environment):
+    """`pillars ...` in a process of its own, which can import the tests' modules."""
+    environment = os.environ | {"PYTHONPATH": str(REPOSITORY)} | environment
+    command = [python, *launcher, *map(str, arguments)]
+    return subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+
+
+def finish(process, code=0):
+    try:
+        printed, _ = process.communicate(timeout=300)
+    finally:
+        process.kill()
+    assert process.returncode == code, printed
+    return printed
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return str(listener.getsockname()[1])

@@ -1,0 +1,66 @@
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pillars import InputError, read_points
+from tests.helpers import XYZI, cloud
+
+
+def test_a_headerless_file_is_never_guessed_at():
+    np.zeros(39_424, np.float32).tofile("scan.bin")
+    assert read_points("scan.bin").shape == (9856, 4)
+    with pytest.raises(InputError, match=r"scan\.bin has 157696 bytes.*5 float32"):
+        read_points("scan.bin", fields=[*XYZI, "ring"])
+
+
+def test_nuscenes_files_npy_files_and_empty_files():
+    points = cloud(20)
+    np.column_stack([points, points[:, 0]]).tofile("scan.pcd.bin")
+    np.save("scan.npy", points[:, :3].astype(np.float64))
+    Path("empty.BIN").touch()
+    assert np.array_equal(read_points("scan.pcd.bin"), points)
+    assert np.array_equal(read_points("scan.npy"), points[:, :3])
+    assert read_points("empty.BIN").shape == (0, 4)
+    with pytest.raises(InputError, match="has no intensity"):
+        read_points("scan.npy", XYZI)
+
+
+@pytest.mark.parametrize("form", ["ascii", "binary", "binary_compressed"])
+def test_pcd_fields_are_chosen_by_name_in_every_form(form):
+    layout = [
+        ("rgb", "<f4"),
+        ("x", "<f8"),
+        ("y", "<f8"),
+        ("z", "<f4"),
+        ("_", "u1", 4),
+        ("intensity", "<u2"),
+    ]
+    rows = np.array([(9, 1, 2, 3, 0, 40), (9, np.nan, 0, 0, 0, 0), (9, 5, 6, 7, 0, 80)], layout)
+    header = "# .PCD\r\nFIELDS rgb x y z _ Intensity\r\nSIZE 4 8 8 4 1 2\r\nTYPE F F F F U U\r\n"
+    header += f"COUNT 1 1 1 1 4 1\r\nWIDTH 0\r\nHEIGHT 0\r\nPOINTS 3\r\nDATA {form}\n"
+    by_field = b"".join(rows[name].tobytes() for name in rows.dtype.names if name != "_")
+    literals = b"".join(bytes([12]) + by_field[i : i + 13] for i in range(0, 78, 13))
+    body = {
+        "ascii": b"9 1 2 3 0 0 0 0 40\r\n9 nan 0 0 0 0 0 0 0\r\n9 5 6 7 0 0 0 0 80\r\n",
+        "binary": rows.tobytes(),
+        "binary_compressed": struct.pack("<II", len(literals), 78) + literals,
+    }[form]
+    Path("scan.pcd").write_bytes(header.encode() + body)
+    assert read_points("scan.pcd").tolist() == [[1, 2, 3, 40], [5, 6, 7, 80]]
+    Path("scan.pcd").write_bytes(header.encode() + body[:-9])
+    with pytest.raises(InputError, match=r"scan\.pcd is not a whole PCD"):
+        read_points("scan.pcd")
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [("hesai-xt16", 4), ("velodyne-hdl32", 4), ("ascii-padding", 3), ("compressed-utm", 3)],
+)
+def test_real_pcd_files(data, name, columns):
+    path = data / f"formats/{name}.pcd"
+    declared = int(path.read_bytes().split(b"POINTS")[1].split()[0])
+    points = read_points(path)
+    assert points.shape == (declared, columns)
+    assert np.ptp(points[:, :3], axis=0).max() < 500

@@ -1,0 +1,60 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.synthetic import nuscenes_results, write_nuscenes_tables
+from tests.helpers import reader_of, scores_in
+
+
+def test_real_results_score_as_the_devkit_did(run, data):
+    run(
+        "evaluate",
+        "dataset=nuscenes",
+        f"dataset.root={data / 'nuscenes'}",
+        f"results={data / 'scoring/nuscenes-results.json'}",
+        "output=out",
+    )
+    official, ours = (
+        json.loads((data / "scoring/nuscenes-expected.json").read_text()),
+        scores_in("out"),
+    )
+    expected = {"NDS": official["nd_score"], "mAP": official["mean_ap"]}
+    expected |= dict(
+        zip(["mATE", "mASE", "mAOE", "mAVE", "mAAE"], official["tp_errors"].values(), strict=True)
+    )
+    expected |= {
+        f"{name}/AP/{d}": ap for name, aps in official["label_aps"].items() for d, ap in aps.items()
+    }
+    assert {key: ours[key] for key in expected} == pytest.approx(expected, abs=1e-6)
+    assert ours["subset"]
+
+
+@pytest.mark.parametrize(
+    ("seed", "objects", "reach", "detections"),
+    [(0, 40, 55, 80), (1, 60, 8, 120), (2, 1, 60, 4), (3, 10, 30, 0)],
+)
+def test_random_cases_score_as_the_devkit_does(run, kits, seed, objects, reach, detections):
+    """Ties, crowds, racks, labels with no points, unknown velocity, and empty samples."""
+    write_nuscenes_tables(Path("data"), ["mini_train"], 3, objects, seed, reach=reach)
+    reader, random = (
+        reader_of("nuscenes", "data", "mini_train", points=False),
+        np.random.default_rng(seed),
+    )
+    benchmark = reader.benchmarks()["nuscenes"](reader)
+    results = {
+        index: nuscenes_results(random, benchmark.truth(index), detections * (index % 5 > 0), reach)
+        for index in random.permutation(len(reader)).tolist()
+    }
+    common = [
+        "evaluate",
+        "dataset=nuscenes",
+        "dataset.root=data",
+        "split=mini_train",
+        f"results={benchmark.write(results, Path())}",
+    ]
+    run(*common, "output=ours")
+    run(*common, "output=theirs", "scorer=official", f"scorer.python={kits}")
+    assert scores_in("ours") == pytest.approx(scores_in("theirs"), abs=1e-5)
+    assert (scores_in("ours")["mAP"] > 0) == (detections > 0)

@@ -1,0 +1,98 @@
+"""DDP, with real processes over gloo."""
+
+import pytest
+import torch
+
+from tests.helpers import QUIET, TINY, finish, free_port, scores_in, start, weights_in
+
+# Gradient descent in effect: Adam would blow the rounding noise of a zero gradient up to a step.
+SHORT = [*TINY, "optimizer.lr=1e-4", "optimizer._target_=tests.training.test_trainer.plain_descent"]
+
+
+def plain_descent(lr, **_):
+    def schedule(parameters, steps):
+        optimiser = torch.optim.SGD(parameters, lr * 100)
+        return optimiser, torch.optim.lr_scheduler.ConstantLR(optimiser, 1.0)
+
+    return schedule
+
+
+def assert_same_steps(first, second):
+    torch.testing.assert_close(weights_in(first), weights_in(second), atol=2e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("devices", "settings"),
+    [
+        (2, []),
+        (3, ["head=center"]),
+        (
+            2,
+            [
+                "batch_size=5",
+                "device_batch_size=5",
+                "head.normalise=batch",
+                "encoder.max_points=4",
+                "encoder.padded_slots=true",
+                "callbacks=averaging",
+            ],
+        ),
+        (2, ["batch_size=2", "+augmentation.empty._target_=tests.faults.EmptyMostFrames"]),
+    ],
+    ids=["even", "uneven", "padded slots and averaging", "ranks with nothing"],
+)
+def test_several_processes_take_the_steps_of_one(run, devices, settings):
+    run("train", *SHORT, *settings, "output=one")
+    finish(start("train", *SHORT, *settings, f"trainer.devices={devices}", "output=several"))
+    assert_same_steps("one", "several")
+
+
+@pytest.mark.parametrize("launcher", ["torchrun", "slurm"])
+def test_two_nodes_on_loopback(run, tmp_path, launcher):
+    run("train", *SHORT, "output=one")
+    port, arguments = free_port(), ["train", *SHORT, "trainer.num_nodes=2"]
+    if launcher == "torchrun":
+        torchrun = [
+            "-m",
+            "torch.distributed.run",
+            "--nnodes=2",
+            "--master-addr=127.0.0.1",
+            f"--master-port={port}",
+        ]
+        nodes = [
+            start(*arguments, launcher=[*torchrun, f"--node-rank={n}", "-m", "pillars"])
+            for n in "01"
+        ]
+    else:
+        job = {
+            "SLURM_JOB_ID": "7",
+            "SLURM_NTASKS": "2",
+            "SLURM_LOCALID": "0",
+            "SLURM_JOB_NAME": "pillars",
+        }
+        job |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
+        nodes = [start(*arguments, **job, SLURM_PROCID=n, SLURM_NODEID=n) for n in "01"]
+    assert ["Best checkpoint" in finish(node) for node in nodes] == [True, False]
+    (folder,) = (tmp_path / "outputs").iterdir()
+    assert_same_steps("one", folder)
+
+
+@pytest.mark.parametrize(("frames", "devices"), [(5, 2), (5, 3), (1, 2)])
+def test_scores_do_not_depend_on_the_number_of_processes(run, tiny_run, tmp_path, frames, devices):
+    common = [
+        "evaluate",
+        f"checkpoint={tiny_run / 'checkpoints/best.ckpt'}",
+        f"dataset.val_scenes={frames}",
+        *QUIET,
+    ]
+    run(*common, "output=one")
+    finish(start(*common, f"trainer.devices={devices}", "output=several"))
+    assert scores_in("one") == scores_in("several") and scores_in("one")["frames"] == frames
+    assert (tmp_path / "one/boxes.json").read_bytes() == (
+        tmp_path / "several/boxes.json"
+    ).read_bytes()
+
+
+def test_a_task_count_that_disagrees_is_refused_at_once(refused, monkeypatch):
+    monkeypatch.setenv("SLURM_NTASKS", "4")
+    assert "SLURM starts 4 processes" in refused("train", *TINY, "trainer.devices=2")
