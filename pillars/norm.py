@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from pillars.distributed import summed, world_size
 from pillars.recompute import attach_recipe
 
-_CHUNK_BYTES = 2**21  # of rows that the CPU's backward pass takes at once, to stay in its cache
+_CPU_ROWS = 8192  # taken at once, so that they stay in the cache between passes
 
 
 class BatchNorm(nn.modules.batchnorm._BatchNorm):
@@ -39,7 +39,7 @@ class BatchNorm(nn.modules.batchnorm._BatchNorm):
             output = super().forward(input)
             return output.relu_() if self.relu else output
         with torch.no_grad():
-            mean, variance, total = _statistics(input, counts, across)
+            total, mean, variance = _statistics(_rows(input), counts, across).to(self.weight.dtype)
             self._track(mean, variance, total)
         form = _Form(mean, variance, total, counts, self.eps, self.relu, across)
         output = _Normalise.apply(input, self.weight, self.bias, form)
@@ -53,7 +53,7 @@ class BatchNorm(nn.modules.batchnorm._BatchNorm):
         assert self.num_batches_tracked is not None
         self.num_batches_tracked += 1
         momentum = 1 / self.num_batches_tracked if self.momentum is None else self.momentum
-        rate = momentum * (total > 1)  # an empty cloud says nothing about the data
+        rate = momentum * (total > 1).to(mean.dtype)  # an empty cloud says nothing about the data
         self.running_mean.lerp_(mean, rate)
         self.running_var.lerp_(variance * total / (total - 1).clamp(min=1), rate)
 
@@ -69,29 +69,42 @@ def synchronise(module: nn.Module) -> None:
         synchronise(child)
 
 
-def _statistics(x: Tensor, counts: Tensor | None, across: bool) -> tuple[Tensor, Tensor, Tensor]:
-    """(C,) mean, (C,) biased variance, and the number of values behind them."""
-    if counts is None and x.numel():
-        total = torch.tensor(x.numel() / x.shape[1], device=x.device)
-        # Buffers in fp32 make it answer in fp32 for a bf16 input.
-        scratch = torch.zeros(
-            2, x.shape[1], dtype=torch.promote_types(x.dtype, torch.float32), device=x.device
-        )
-        mean, variance = torch.batch_norm_update_stats(x, scratch[0], scratch[1], 0.0)
-    else:
-        counts = x.new_zeros(0) if counts is None else counts
-        total = counts.sum()
-        shares = (counts / total.clamp(min=1))[:, None]
-        mean = (x * shares).sum(0)
-        variance = (x - mean).square_().mul_(shares).sum(0)
-    if across:
-        # In double precision, since the variance is recovered from a difference of squares.
-        dtype, mean = mean.dtype, mean.double()
-        sums = summed(torch.stack([torch.ones_like(mean), mean, variance + mean**2]) * total)
-        total = sums[0, 0].to(dtype)
-        mean, square = sums[1:] / total.clamp(min=1)
-        mean, variance = mean.to(dtype), (square - mean**2).clamp(min=0).to(dtype)
-    return mean, variance, total
+def _rows(x: Tensor) -> Tensor:
+    """(B, C, ...) -> (N, C); a view if the channels are last in memory."""
+    return x.movedim(1, -1).reshape(-1, x.shape[1])
+
+
+def _chunks(rows: Tensor) -> list[slice]:
+    step = _CPU_ROWS if rows.device.type == "cpu" else max(len(rows), 1)
+    return [slice(start, start + step) for start in range(0, len(rows), step)]
+
+
+def _statistics(rows: Tensor, counts: Tensor | None, across: bool) -> Tensor:
+    """(3, C) in double precision: the number of values, their mean, and their biased variance."""
+    dtype = torch.promote_types(rows.dtype, torch.float32)
+    zero = torch.zeros(rows.shape[1], dtype=dtype, device=rows.device)
+    parts = [torch.stack([zero, zero, zero])]
+    for chunk in _chunks(rows):
+        part = rows[chunk]
+        if counts is None and part.dtype == dtype and part.device.type == "cpu":
+            # torch's own kernel adds row by row, and loses a digit or two over empty ground.
+            mean = part.mean(0)
+            parts.append(torch.stack([zero + len(part), mean, (part - mean).square_().mean(0)]))
+        elif counts is None:
+            # Buffers in fp32 make it answer in fp32 for a bf16 input.
+            moments = torch.batch_norm_update_stats(part, zero.clone(), zero.clone(), 0.0)
+            parts.append(torch.stack([zero + len(part), *moments]))
+        else:
+            count = counts[chunk].sum()
+            shares = counts[chunk, None] / count.clamp(min=1)
+            mean = (part * shares).sum(0)
+            variance = (part - mean).square_().mul_(shares).sum(0)
+            parts.append(torch.stack([zero + count, mean, variance]))
+    count, mean, variance = torch.stack(parts, 1).double()
+    sums = torch.stack([count, count * mean, count * (variance + mean**2)]).sum(1)
+    total, first, second = summed(sums) if across else sums
+    mean = first / total.clamp(min=1)
+    return torch.stack([total, mean, (second / total.clamp(min=1) - mean**2).clamp(min=0)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,10 +139,8 @@ class _Normalise(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight, bias), form, aten = ctx.saved_tensors, ctx.form, torch.ops.aten
-        rows, grad_rows = (t.movedim(1, -1).reshape(-1, x.shape[1]) for t in (x, grad))
-        on_cpu = x.device.type == "cpu"
-        step = max(_CHUNK_BYTES // (x.shape[1] * x.element_size()) if on_cpu else len(rows), 1)
-        chunks = [slice(start, start + step) for start in range(0, len(rows), step)]
+        rows, grad_rows = _rows(x), _rows(grad)
+        chunks = _chunks(rows)
         inverse_deviation = (form.variance + form.eps).rsqrt()
         statistics = form.mean, form.variance, form.mean, inverse_deviation
 

@@ -68,7 +68,7 @@ def batch_of(*frames):
 
 
 def assert_same_boxes(ours, theirs, tolerance):
-    difference = np.array(ours, float) - np.reshape(theirs, np.shape(ours))
+    difference = np.asarray(ours).astype(float) - np.reshape(theirs, np.shape(ours))
     difference[:, 6] = wrap_angle(difference[:, 6])
     assert np.abs(difference).max(initial=0) <= tolerance
 

@@ -22,10 +22,15 @@ CENTER = CONFIGS / "centerpoint/centerpoint_pillar02_second_secfpn_8xb4-cyclic-2
 
 
 def train(weights, batches, with_targets=False):
-    """An optimiser step per batch -> the losses, the seconds and the first batch's targets."""
+    """An optimiser step per batch, from a checkpoint or, with none, from a fresh start."""
     config = Config.fromfile(KITTI)
+    torch.manual_seed(0)
     model = MODELS.build(config.model)
-    model.load_state_dict(torch.load(weights, weights_only=True)["state_dict"])
+    if weights is None:
+        model.init_weights()
+    else:
+        model.load_state_dict(torch.load(weights, weights_only=True)["state_dict"])
+    initial = {name: tensor.numpy().copy() for name, tensor in model.state_dict().items()}
     optimiser = build_optim_wrapper(model.train(), config.optim_wrapper)
     targets = _anchor_targets(model.bbox_head, batches[0]) if with_targets else None
     losses, seconds = [], []
@@ -35,7 +40,8 @@ def train(weights, batches, with_targets=False):
         terms = model.train_step(data, optimiser)
         seconds.append(time.perf_counter() - start)
         losses.append({name: float(value) for name, value in terms.items()})
-    return {"losses": losses, "seconds": seconds, "targets": targets, "gigabytes": peak_gigabytes()}
+    figures = {"losses": losses, "seconds": seconds, "gigabytes": peak_gigabytes()}
+    return figures | {"targets": targets, "initial": initial}
 
 
 def save_own_checkpoint(path, points):
@@ -45,6 +51,7 @@ def save_own_checkpoint(path, points):
     config.model.test_cfg.update(score_thr=0.0, nms_pre=40)
     torch.manual_seed(0)
     model = MODELS.build(config.model)
+    model.bbox_head.conv_reg.weight.data *= 0.05  # for boxes of a sane size
     data = model.data_preprocessor(_inputs([{"points": points}]))
     for module in model.modules():
         module.momentum = 1.0  # so that one pass gives BatchNorm real statistics

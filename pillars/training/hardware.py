@@ -18,6 +18,12 @@ from pillars.errors import InputError, require_count
 _MOST_WORKERS = 8
 
 
+class _Slurm(SLURMEnvironment):
+    @staticmethod
+    def _validate_srun_variables() -> None:
+        """Lightning refuses a plain --ntasks; `Hardware` has checked that the count is right."""
+
+
 @dataclass(frozen=True)
 class Hardware:
     accelerator: str
@@ -81,7 +87,7 @@ class Hardware:
             return TorchElasticEnvironment()
         if os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ:
             raise InputError(f"This job has {started} tasks. Start them with `srun pillars ...`.")
-        return SLURMEnvironment(auto_requeue=False)
+        return _Slurm(auto_requeue=False)
 
     def _launcher(self) -> str | None:
         if TorchElasticEnvironment.detect():

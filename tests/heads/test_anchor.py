@@ -12,6 +12,7 @@ from pillars.geometry.overlap import aligned_iou
 from pillars.heads.anchors import Anchors
 from pillars.heads.box_coding import BoxCoder
 from pillars.heads.selection import Selection
+from pillars.interop.mmdet3d import convert_weights
 from tests.helpers import CLASSES, GRID, assert_same_boxes, batch_of, cloud, settings_of
 
 
@@ -64,7 +65,11 @@ def test_a_pedestrian_survives_the_car_that_it_overlaps():
     assert slots.detections(["Car", "Pedestrian"])[0].names == ["Car", "Pedestrian"]
 
 
-def test_targets_losses_and_ten_steps_equal_mmdetection3d(data, imported, mmdet3d):
+# From converged weights Adam magnifies rounding within a few steps, in either toolkit.
+@pytest.mark.parametrize(
+    ("weights", "steps"), [(None, 10), (str(MMDET3D_WEIGHTS), 10)], ids=["fresh", "released"]
+)
+def test_targets_losses_and_steps_equal_mmdetection3d(data, imported, mmdet3d, weights, steps):
     settings = settings_of(
         "dataset=kitti",
         f"dataset.root={data / 'kitti'}",
@@ -72,16 +77,18 @@ def test_targets_losses_and_ten_steps_equal_mmdetection3d(data, imported, mmdet3
         "dataset.classes=[Pedestrian,Cyclist,Car]",
     )
     source, network = settings.training_data(settings.task()), Checkpoint.load(imported).network()
-    batches = [source.training_batches[draws] for draws in list(source.sampler)[:10]]
+    batches = [source.training_batches[draws] for draws in list(source.sampler)[:steps]]
     batches = [batch.keep_boxes(network.task.grid.covers(batch.boxes)) for batch in batches]
     theirs = ask(
         "mmdet3d",
         "train",
-        weights=str(MMDET3D_WEIGHTS),
+        weights=weights,
         batches=list(map(plain_frames, batches)),
         with_targets=True,
     )
 
+    initial = {name: torch.from_numpy(array) for name, array in theirs["initial"].items()}
+    network.load_state_dict(convert_weights(initial))
     head, first, expected = network.head, batches[0], theirs["targets"]
     anchors = head.branches[0].anchors
     matches = anchors.match(first, *head.matching)

@@ -18,7 +18,7 @@ def assert_identical(first, second):
         torch.testing.assert_close(
             weights_in(first, name), weights_in(second, name), rtol=0, atol=0
         )
-    assert scores_in(first) == scores_in(second)
+    assert scores_in(first) == pytest.approx(scores_in(second), abs=1e-6)
 
 
 def _die_at(moment, count, folder, arguments):

@@ -3,22 +3,29 @@
 import pytest
 import torch
 
-from tests.helpers import QUIET, TINY, finish, free_port, scores_in, start, weights_in
+from tests.helpers import QUIET, TINY, finish, free_port, scores_in, settings_of, start, weights_in
 
-# Gradient descent in effect: Adam would blow the rounding noise of a zero gradient up to a step.
-SHORT = [*TINY, "optimizer.lr=1e-4", "optimizer._target_=tests.training.test_trainer.plain_descent"]
+# Plain gradient descent: Adam would blow the rounding noise of a zero gradient up to a step.
+SHORT = [*TINY, "optimizer.lr=1e-3", "optimizer._target_=tests.training.test_trainer.plain_descent"]
 
 
 def plain_descent(lr, **_):
     def schedule(parameters, steps):
-        optimiser = torch.optim.SGD(parameters, lr * 100)
+        optimiser = torch.optim.SGD(parameters, lr)
         return optimiser, torch.optim.lr_scheduler.ConstantLR(optimiser, 1.0)
 
     return schedule
 
 
-def assert_same_steps(first, second):
-    torch.testing.assert_close(weights_in(first), weights_in(second), atol=2e-4, rtol=1e-3)
+def disagreement(first, second, settings=()):
+    """How far apart two runs end, as a share of the way that their weights have moved."""
+    torch.manual_seed(0)
+    initial = dict(settings_of(*SHORT, *settings).blueprint().build().named_parameters("network"))
+    start, a, b = (
+        torch.cat([weights[name].flatten() for name in initial])
+        for weights in (initial, weights_in(first), weights_in(second))
+    )
+    return ((a - b).norm() / (a - start).norm()).item()
 
 
 @pytest.mark.parametrize(
@@ -35,6 +42,7 @@ def assert_same_steps(first, second):
                 "encoder.max_points=4",
                 "encoder.padded_slots=true",
                 "callbacks=averaging",
+                "callbacks.averaging.decay=0.5",
             ],
         ),
         (2, ["batch_size=2", "+augmentation.empty._target_=tests.faults.EmptyMostFrames"]),
@@ -44,7 +52,16 @@ def assert_same_steps(first, second):
 def test_several_processes_take_the_steps_of_one(run, devices, settings):
     run("train", *SHORT, *settings, "output=one")
     finish(start("train", *SHORT, *settings, f"trainer.devices={devices}", "output=several"))
-    assert_same_steps("one", "several")
+    print(share := disagreement("one", "several", settings))
+    assert share < 0.005
+
+
+def test_that_comparison_notices_unsynchronised_norms(run):
+    run("train", *SHORT, "output=one")
+    finish(
+        start("train", *SHORT, "trainer.devices=2", "trainer.sync_batchnorm=false", "output=two")
+    )
+    assert disagreement("one", "two") > 0.05
 
 
 @pytest.mark.parametrize("launcher", ["torchrun", "slurm"])
@@ -74,7 +91,7 @@ def test_two_nodes_on_loopback(run, tmp_path, launcher):
         nodes = [start(*arguments, **job, SLURM_PROCID=n, SLURM_NODEID=n) for n in "01"]
     assert ["Best checkpoint" in finish(node) for node in nodes] == [True, False]
     (folder,) = (tmp_path / "outputs").iterdir()
-    assert_same_steps("one", folder)
+    assert disagreement("one", folder) < 0.005
 
 
 @pytest.mark.parametrize(("frames", "devices"), [(5, 2), (5, 3), (1, 2)])

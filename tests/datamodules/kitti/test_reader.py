@@ -19,15 +19,11 @@ def test_crops_and_boxes_hold_the_points_that_mmdetection3d_counted(data, kitti_
     reader = reader_of("kitti", data / "kitti", "train")
     cropped = {row[0]: int(row[2]) for row in table("reduced_point_counts")}
     inside = {(int(f), int(row)): int(n) for f, _, row, n in table("gt_database_point_counts")}
-    errors = []
     for index, name in enumerate(reader.ids):
         frame = reader.frame(index)
         assert len(frame.points) == cropped[name]
         counts = points_in_boxes(frame.points, frame.objects.boxes).sum(1)
-        listed = [row for row in range(len(counts)) if (int(name), row) in inside]
-        errors += [counts[row] - inside[int(name), row] for row in listed]
-        assert set(np.flatnonzero(frame.objects.labels >= 0)) <= set(listed)
-    assert len(errors) > 300 and np.abs(errors).max() <= 1
+        assert counts.tolist() == [inside.get((int(name), row), 0) for row in range(len(counts))]
 
 
 def test_the_standard_splits_and_image_sizes_need_no_files(kitti_labels):
