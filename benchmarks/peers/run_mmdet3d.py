@@ -22,15 +22,10 @@ CENTER = CONFIGS / "centerpoint/centerpoint_pillar02_second_secfpn_8xb4-cyclic-2
 
 
 def train(weights, batches, with_targets=False):
-    """An optimiser step per batch, from a checkpoint or, with none, from a fresh start."""
+    """An optimiser step per batch -> the losses, the seconds and the first batch's targets."""
     config = Config.fromfile(KITTI)
-    torch.manual_seed(0)
     model = MODELS.build(config.model)
-    if weights is None:
-        model.init_weights()
-    else:
-        model.load_state_dict(torch.load(weights, weights_only=True)["state_dict"])
-    initial = {name: tensor.numpy().copy() for name, tensor in model.state_dict().items()}
+    model.load_state_dict(torch.load(weights, weights_only=True)["state_dict"])
     optimiser = build_optim_wrapper(model.train(), config.optim_wrapper)
     targets = _anchor_targets(model.bbox_head, batches[0]) if with_targets else None
     losses, seconds = [], []
@@ -41,7 +36,7 @@ def train(weights, batches, with_targets=False):
         seconds.append(time.perf_counter() - start)
         losses.append({name: float(value) for name, value in terms.items()})
     figures = {"losses": losses, "seconds": seconds, "gigabytes": peak_gigabytes()}
-    return figures | {"targets": targets, "initial": initial}
+    return figures | {"targets": targets}
 
 
 def save_own_checkpoint(path, points):

@@ -127,7 +127,7 @@ class NuScenesReader(Reader):
         if usable.any():
             whole = len(set(scenes[usable]))
             ways.append(f"use the {whole} scenes that are present (dataset.skip_missing=true)")
-        elif not depth and here[:, 0].any():
+        elif not depth and set(scenes) - set(scenes[~here[:, 0]]):
             ways.append("use the keyframes present (dataset.sweeps=1 dataset.skip_missing=true)")
         missing = np.flatnonzero(~present)
         raise InputError(

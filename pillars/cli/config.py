@@ -12,6 +12,7 @@ import msgspec
 import yaml
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
@@ -66,7 +67,7 @@ class Request:
         """Hydra over all the config folders, with its errors turned into short messages."""
         search_path = create_config_search_path("pkg://pillars.conf")
         for source in self.sources()[1:]:
-            search_path.append(source.name, f"file://{source.folder}")
+            search_path.prepend(source.name, f"file://{source.folder}", SearchPathQuery("schema"))
         GlobalHydra.instance().clear()
         try:
             yield Hydra.create_main_hydra2("pillars", search_path)

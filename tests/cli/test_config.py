@@ -21,7 +21,7 @@ from tests.helpers import QUIET, SMALL_NETWORK, TINY, copy_of, scores_in
         ("dataset=nuscenes", "pillars simulate format=nuscenes"),
         ("dataset=kitti", "pillars simulate format=kitti"),
         ("dataset.grid.range=[0,-20,-3,40,20,1]", "multiple of 4"),
-        ("dataset.val_split=[000010]", "read as a number"),
+        ("dataset.val_split=[1020_7625]", "read as a number"),
         ("batch_size=many", "batch_size"),
         ("batch_size=0", "batch_size"),
         ("trainer.max_epochs=many", "trainer.max_epochs"),

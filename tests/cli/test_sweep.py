@@ -3,8 +3,8 @@ import math
 from pathlib import Path
 
 import pytest
-from hydra._internal.core_plugins.basic_launcher import BasicLauncher
 
+from pillars.cli.sweep import _Job
 from pillars.cli.sweep_report import Outcome, report_sweep
 from tests.helpers import TINY, finish, scores_in, start
 
@@ -15,18 +15,18 @@ def rows(folder="sweep"):
 
 
 def test_a_failed_job_stops_no_other_and_sweepers_get_the_scores(refused, monkeypatch):
-    launch, returned = BasicLauncher.launch, []
+    call, returned = _Job.__call__, []
 
-    def recording(*arguments, **options):
-        returned.extend(jobs := launch(*arguments, **options))
-        return jobs
+    def recording(job, config):
+        returned.append(call(job, config))
+        return returned[-1]
 
-    monkeypatch.setattr(BasicLauncher, "launch", recording)
+    monkeypatch.setattr(_Job, "__call__", recording)
     assert "1 of 2 jobs failed: 0" in refused(
         "train", "-m", *TINY, "batch_size=0,4", "output=a sweep"
     )
     score = scores_in("a sweep/1")["mAP"]
-    assert [job.return_value for job in returned] == [-math.inf, score]
+    assert returned == [-math.inf, score]
     assert [(r["settings"], r["status"], r["score"]) for r in rows("a sweep")] == [
         ("batch_size=0", "failed", ""),
         ("batch_size=4", "done", str(score)),

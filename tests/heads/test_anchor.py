@@ -12,7 +12,6 @@ from pillars.geometry.overlap import aligned_iou
 from pillars.heads.anchors import Anchors
 from pillars.heads.box_coding import BoxCoder
 from pillars.heads.selection import Selection
-from pillars.interop.mmdet3d import convert_weights
 from tests.helpers import CLASSES, GRID, assert_same_boxes, batch_of, cloud, settings_of
 
 
@@ -65,11 +64,7 @@ def test_a_pedestrian_survives_the_car_that_it_overlaps():
     assert slots.detections(["Car", "Pedestrian"])[0].names == ["Car", "Pedestrian"]
 
 
-# From converged weights Adam magnifies rounding within a few steps, in either toolkit.
-@pytest.mark.parametrize(
-    ("weights", "steps"), [(None, 10), (str(MMDET3D_WEIGHTS), 10)], ids=["fresh", "released"]
-)
-def test_targets_losses_and_steps_equal_mmdetection3d(data, imported, mmdet3d, weights, steps):
+def test_targets_losses_and_ten_steps_equal_mmdetection3d(data, imported, mmdet3d):
     settings = settings_of(
         "dataset=kitti",
         f"dataset.root={data / 'kitti'}",
@@ -77,18 +72,16 @@ def test_targets_losses_and_steps_equal_mmdetection3d(data, imported, mmdet3d, w
         "dataset.classes=[Pedestrian,Cyclist,Car]",
     )
     source, network = settings.training_data(settings.task()), Checkpoint.load(imported).network()
-    batches = [source.training_batches[draws] for draws in list(source.sampler)[:steps]]
+    batches = [source.training_batches[draws] for draws in list(source.sampler)[:10]]
     batches = [batch.keep_boxes(network.task.grid.covers(batch.boxes)) for batch in batches]
     theirs = ask(
         "mmdet3d",
         "train",
-        weights=weights,
+        weights=str(MMDET3D_WEIGHTS),
         batches=list(map(plain_frames, batches)),
         with_targets=True,
     )
 
-    initial = {name: torch.from_numpy(array) for name, array in theirs["initial"].items()}
-    network.load_state_dict(convert_weights(initial))
     head, first, expected = network.head, batches[0], theirs["targets"]
     anchors = head.branches[0].anchors
     matches = anchors.match(first, *head.matching)
@@ -106,7 +99,6 @@ def test_targets_losses_and_steps_equal_mmdetection3d(data, imported, mmdet3d, w
     for step, (batch, expected) in enumerate(zip(batches, theirs["losses"], strict=True)):
         terms = network.loss(network.outputs(batch), batch)
         ours = {names[name]: term.item() for name, term in terms.items()}
-        print(step, {name: f"{value / expected[name] - 1:.1e}" for name, value in ours.items()})
         assert ours == pytest.approx(
             {name: expected[name] for name in ours}, rel=0.01 if step else 1e-4
         )

@@ -52,8 +52,7 @@ def disagreement(first, second, settings=()):
 def test_several_processes_take_the_steps_of_one(run, devices, settings):
     run("train", *SHORT, *settings, "output=one")
     finish(start("train", *SHORT, *settings, f"trainer.devices={devices}", "output=several"))
-    print(share := disagreement("one", "several", settings))
-    assert share < 0.005
+    assert disagreement("one", "several", settings) < 0.005
 
 
 def test_that_comparison_notices_unsynchronised_norms(run):
