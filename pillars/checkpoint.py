@@ -8,6 +8,7 @@ are never evaluated.
 
 import json
 import pkgutil
+import zipfile
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -85,6 +86,10 @@ def read_tensors(path: PathLike) -> Any:
         best = path / "checkpoints" / "best.ckpt"
         raise InputError(f"{path} is not a file." + f" Did you mean {best}?" * best.is_file())
     try:
+        if zipfile.is_zipfile(path):  # torch ignores the checksums, and would load flipped bits
+            with zipfile.ZipFile(path) as archive:
+                if archive.testzip() is not None:
+                    raise zipfile.BadZipFile
         return torch.load(path, map_location="cpu", weights_only=True)
     except Exception:  # a damaged archive or pickle fails with almost any exception
         raise InputError(

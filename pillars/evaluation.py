@@ -93,9 +93,9 @@ class Evaluation:
 
 
 def require_whole_submission(reader: Reader, frames: int) -> None:
-    if missing := len(reader) + reader.skipped - frames:
+    if frames < len(reader) + reader.skipped:
         raise InputError(
-            f"A submission needs every frame of its split, and {missing} would be missing."
+            "A submission needs every frame of its split, and some would be missing."
             " Complete the download, and do not skip or limit frames."
         )
 

@@ -83,6 +83,15 @@ def test_a_truncated_file_is_named(length):
         Detector.load("cut.ckpt")
 
 
+def test_a_flipped_bit_in_the_weights_is_noticed():
+    content = bytearray(FORMAT_1.read_bytes())
+    weights = torch.load(FORMAT_1, weights_only=True)["state_dict"]
+    content[content.index(weights["network.encoder.layers.0.linear.weight"].numpy().tobytes())] ^= 1
+    Path("flipped.ckpt").write_bytes(content)
+    with pytest.raises(InputError, match="corrupt"):
+        Detector.load("flipped.ckpt")
+
+
 def test_a_full_disk_leaves_the_previous_checkpoint_whole():
     path = Path("last.ckpt")
     path.write_bytes(FORMAT_1.read_bytes())

@@ -65,7 +65,7 @@ class WaymoReader(Reader):
         self.root = self._open_root(root, "Waymo")
         self.labelled = split.name not in ("test", "testing")
         self._labels = np.array([OTHER, *label_names(CLASSES, split.task.class_names)])
-        self._dropped_frames = 0
+        self._lost_segments = 0
         segments = self._complete(self._find_segments(), lambda segment: segment.label_files())
         if fresh := [segment for segment in segments if not segment.index_folder.is_dir()]:
             say(f"Indexing {len(fresh)} segments: up to {3 * len(fresh)} MB in {fresh[0].cache}")
@@ -170,11 +170,12 @@ class WaymoReader(Reader):
                     f" {self.split.name} lack files, such as {next(filter(None, missing))[0]}."
                     " Complete the download, or go on with the others: dataset.skip_missing=true"
                 )
-            self._dropped_frames += len(segments) - len(whole)  # at least one each
+            self._lost_segments += len(segments) - len(whole)
         return whole
 
     def _use(self, segments: list[Segment]) -> None:
-        self.segments, self.skipped = segments, self._dropped_frames
+        # How many frames a lost segment had is unknown; it counts as one.
+        self.segments, self.skipped = segments, self._lost_segments
         ids, places = [], []
         for number, index in enumerate(segment.index() for segment in segments):
             times = index["frames"]["timestamp"].tolist()
@@ -192,7 +193,7 @@ class WaymoReader(Reader):
     def _state_disk_cost(self, segments: int, frames: int) -> None:
         cost, free = frames * _DECODED_FRAME_BYTES, shutil.disk_usage(self.split.cache).free
         say(
-            f"Decoding {frames} frames of {segments} segments: about {cost / 1e9:.1f} GB of disk in"
+            f"Decoding {frames} frames of {segments} segments: about {cost / 1e9:.2f} GB of disk in"
             f" {self.split.cache}, where {free / 1e9:.0f} GB are free."
         )
         if cost > free and not self.simulated:
