@@ -11,14 +11,15 @@ from benchmarks.peers import ask
 from benchmarks.synthetic import nuscenes_results, waymo_frame, write_nuscenes_tables
 from pillars.cli.config import Request, checked
 from pillars.cli.settings import RunSettings
+from pillars.evaluation import Evaluation
 from pillars.io.waymo.objects import write_objects
-from pillars.metrics import WaymoMetric
+from pillars.metrics import NuScenesMetric, WaymoMetric
 
 WAYMO_SIZE = {"labels": 80, "detections": 300}
 
 
 def nuscenes(folder):
-    """150 scenes of 40 samples, 300 boxes each. The devkit's table loading is not counted."""
+    """150 scenes of 40 samples, 300 boxes each. Neither side's imports or table loading count."""
     root, random = folder / "nuscenes", np.random.default_rng(0)
     write_nuscenes_tables(root, ["val"], samples=40, objects=40)
     places = ["dataset=nuscenes", f"dataset.root={root}", f"cache={folder}/cache"]
@@ -37,7 +38,11 @@ def nuscenes(folder):
         split="val",
         output=str(folder),
     )
-    compare("nuScenes, the whole `pillars evaluate`", "devkit", theirs["seconds"], seconds)
+    start, evaluation = time.perf_counter(), Evaluation(reader, NuScenesMetric())
+    evaluation.add_saved(path)
+    evaluation.finish()
+    compare("nuScenes, file to scores", "devkit", theirs["seconds"], time.perf_counter() - start)
+    print(f"  The whole `pillars evaluate`, imports included: {seconds:.1f} s")
     print(f"  NDS differs by {abs(scores_in(folder / 'scores')['NDS'] - theirs['NDS']):.1e}")
 
 

@@ -165,11 +165,12 @@ class _Normalise(torch.autograd.Function):
             )
             sums += torch.stack(parts)
 
-        scale = (weight * inverse_deviation).to(result.dtype)
-        slope, shift = (summed(sums) if form.across else sums) / form.total.clamp(min=1)
+        scale = weight * inverse_deviation
+        slope, shift = (summed(sums) if form.across else sums) * -scale / form.total.clamp(min=1)
+        scale = scale.to(result.dtype)
         for chunk in chunks:
             through_statistics = form.affine(rows[chunk], slope, shift)
             if form.counts is not None:
                 through_statistics *= form.counts[chunk, None]
-            result[chunk].sub_(through_statistics).mul_(scale)
+            torch.addcmul(through_statistics, result[chunk], scale, out=result[chunk])
         return result.view(x.movedim(1, -1).shape).movedim(-1, 1), sums[0], sums[1], None

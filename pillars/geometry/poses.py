@@ -9,19 +9,25 @@ from numba import njit
 
 def rotation_matrices(quaternions: np.ndarray) -> np.ndarray:
     """(..., 4) quaternions -> (..., 3, 3)."""
-    w, x, y, z = np.moveaxis(quaternions / np.linalg.norm(quaternions, axis=-1)[..., None], -1, 0)
+    w, x, y, z = quaternions.T / np.sqrt(np.square(quaternions).sum(-1)).T
     rows = [
         [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w)],
         [2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w)],
         [2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y)],
     ]
-    return np.moveaxis(np.array(rows), (0, 1), (-2, -1))
+    return np.array(rows).T.swapaxes(-1, -2)
 
 
 def yaw_quaternions(yaw: Any) -> np.ndarray:
     """(...) turns about z -> (..., 4)."""
     zero = np.zeros_like(yaw)
     return np.stack([np.cos(yaw / 2), zero, zero, np.sin(yaw / 2)], -1)
+
+
+def quaternion_yaws(quaternions: np.ndarray) -> np.ndarray:
+    """(M, 4) -> (M,) where they point the x axis, seen from above."""
+    w, x, y, z = quaternions.T
+    return np.arctan2(2 * (x * y + z * w), w * w + x * x - y * y - z * z)
 
 
 def make_poses(quaternions: np.ndarray, translations: Any) -> np.ndarray:
@@ -31,11 +37,6 @@ def make_poses(quaternions: np.ndarray, translations: Any) -> np.ndarray:
     poses[..., :3, 3] = translations
     poses[..., 3, 3] = 1
     return poses
-
-
-def yaw_of(rotations: np.ndarray) -> np.ndarray:
-    """(..., 3+, 3+) rotations -> (...) where they point the x axis, seen from above."""
-    return np.arctan2(rotations[..., 1, 0], rotations[..., 0, 0])
 
 
 def transform(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:

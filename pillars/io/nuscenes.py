@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from pillars.errors import InputError, suggestion
-from pillars.geometry.poses import rotation_matrices, yaw_of, yaw_quaternions
+from pillars.geometry.poses import quaternion_yaws, yaw_quaternions
 from pillars.io.files import atomic_file
 from pillars.structures import Rows
 
@@ -76,7 +76,7 @@ def likely_attributes(labels: np.ndarray, velocity: np.ndarray) -> np.ndarray:
 
 def global_boxes(translation: np.ndarray, size: np.ndarray, rotation: np.ndarray) -> np.ndarray:
     """nuScenes' centres, (width, length, height) and quaternions -> (M, 7)."""
-    return np.column_stack([translation, size[:, [1, 0, 2]], yaw_of(rotation_matrices(rotation))])
+    return np.column_stack([translation, size[:, [1, 0, 2]], quaternion_yaws(rotation)])
 
 
 def column(values: Iterable[Iterable[Any]], width: int) -> np.ndarray:
@@ -106,9 +106,7 @@ def read_results(path: Path) -> dict[str, NuScenesBoxes]:
     """Sample token -> detections, in the file's order."""
     where = str(path)
     try:
-        # Python writes an unknown velocity as NaN, which JSON lacks.
-        text = path.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"NaN", b"null")
-        samples = msgspec.json.decode(text, type=_Results).results
+        samples = _split_by_sample(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
         decoder, found = msgspec.json.Decoder(list[_Box]), {}
         for token, raw in samples.items():
             where = f"{path}, sample {token}"
@@ -122,6 +120,13 @@ def write_results(path: Path, results: Mapping[str, NuScenesBoxes]) -> None:
     samples = {token: msgspec.Raw(_encode(token, found)) for token, found in results.items()}
     with atomic_file(path) as file:
         file.write(msgspec.json.encode({"meta": _META, "results": samples}))
+
+
+def _split_by_sample(text: bytes) -> dict[str, msgspec.Raw]:
+    try:
+        return msgspec.json.decode(text, type=_Results).results
+    except msgspec.DecodeError:  # Python writes an unknown velocity as NaN, which JSON lacks
+        return msgspec.json.decode(text.replace(b"NaN", b"null"), type=_Results).results
 
 
 def _as_arrays(rows: list[_Box]) -> NuScenesBoxes:

@@ -16,7 +16,7 @@ _DISTANCES = (0.5, 1.0, 2.0, 4.0)
 _ERROR_DISTANCE = 2.0
 _RANGES = np.array([50, 50, 50, 50, 50, 40, 40, 40, 30, 30])  # metres, in the order of CLASSES
 _UNDEFINED = {"traffic_cone": ("AOE", "AVE", "AAE"), "barrier": ("AVE", "AAE")}
-_CYCLES = [CLASSES.index("bicycle"), CLASSES.index("motorcycle")]
+_IS_CYCLE = np.isin(CLASSES, ["bicycle", "motorcycle"])
 _RECALLS = np.linspace(0, 1, 101)
 _FIRST_SLOT, _LEAST_PRECISION = 11, 0.1
 
@@ -34,10 +34,11 @@ class NuScenesTruth:
     def scored(self, boxes: NuScenesBoxes) -> NuScenesBoxes:
         """Those that are in range, and not cycles in a rack."""
         keep = np.hypot(*(boxes.boxes[:, :2] - self.ego).T) < _RANGES[boxes.labels]
-        for rack in self.racks:
-            inside = (np.abs(boxes.boxes[:, :3] @ rack[:, :3].T + rack[:, 3]) <= 0.5).all(1)
-            keep &= ~(inside & np.isin(boxes.labels, _CYCLES))
-        return boxes.take(keep)
+        if len(self.racks):
+            cycles = np.flatnonzero(_IS_CYCLE[boxes.labels])
+            in_racks = self.racks[:, :, :3] @ boxes.boxes[cycles, :3].T + self.racks[:, :, 3:]
+            keep[cycles[(np.abs(in_racks).max(1) <= 0.5).any(0)]] = False
+        return boxes.take(np.flatnonzero(keep))
 
 
 class NuScenesMetric(DetectionMetric):

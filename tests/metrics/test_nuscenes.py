@@ -5,7 +5,16 @@ import numpy as np
 import pytest
 
 from benchmarks.synthetic import nuscenes_results, write_nuscenes_tables
+from pillars.io.nuscenes import read_results
 from tests.helpers import reader_of, scores_in
+
+
+def test_a_velocity_written_as_nan_is_unknown(data):
+    content = json.loads((data / "scoring/nuscenes-results.json").read_text())
+    token, boxes = next(iter(content["results"].items()))
+    boxes[0]["velocity"] = [np.nan, np.nan]
+    Path("results.json").write_text(json.dumps(content))
+    assert np.isnan(read_results(Path("results.json"))[token].velocity).sum() == 2
 
 
 def test_real_results_score_as_the_devkit_did(run, data):
