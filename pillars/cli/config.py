@@ -111,6 +111,9 @@ class Request:
             return f"There is no {group}={name}. {suggestion(name, error.options or [])}{extra}"
         if unknown := re.match(r"Could not override '([^']+)'", text):
             return f"There is no setting {unknown[1]}. {self._suggest(unknown[1])}"
+        if twice := re.match(r"(\w+) appears more than once|Multiple values for (\w+)", text):
+            group = twice[1] or twice[2]
+            return f"{group} is already chosen. Leave out the +."
         if ambiguous := re.match(r"Ambiguous value for argument '(.+)'", text):
             return f"{ambiguous[1]} has several values. For a sweep add -m; for a list use [a,b]."
         return " ".join(text.split("\n\n")[0].split())

@@ -15,6 +15,12 @@ from pillars.simulation.plan import Plan
 from pillars.simulation.waymo import LIDARS, WaymoFrame, simulate_segment
 
 _FOLDERS = {"train": "training", "val": "validation", "test": "testing"}
+# Pillars does not read these, but the official reader insists on them.
+_UNUSED_BOX_COLUMNS = {
+    "[LiDARBoxComponent].num_top_lidar_points_in_box": 0,
+    "[LiDARBoxComponent].difficulty_level.tracking": np.int8(0),
+    **{f"[LiDARBoxComponent].acceleration.{axis}": 0.0 for axis in "xyz"},
+}
 
 
 def write_waymo(root: Path, plan: Plan, version: int) -> None:
@@ -119,6 +125,7 @@ def _write_parquet(folder: Path, name: str, frames: Iterable[WaymoFrame], labell
                     ),
                     columns.TYPE: np.int8(kind),
                     columns.POINTS: points,
+                    **_UNUSED_BOX_COLUMNS,
                     columns.DIFFICULTY: np.int8(level) if level else None,
                 }
             )

@@ -30,6 +30,7 @@ from tests.helpers import QUIET, SMALL_NETWORK, TINY, copy_of, scores_in
         ("metric=kitti", "metric=lidar"),
         ("monitor=map", "Did you mean mAP?"),
         ("weights=nowhere.ckpt", "nowhere.ckpt is not a file"),
+        ("+head=center", "Leave out the +"),
         ("oops", "key=value"),
     ],
 )

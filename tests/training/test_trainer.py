@@ -42,7 +42,6 @@ def disagreement(first, second, settings=()):
                 "encoder.max_points=4",
                 "encoder.padded_slots=true",
                 "callbacks=averaging",
-                "callbacks.averaging.decay=0.5",
             ],
         ),
         (2, ["batch_size=2", "+augmentation.empty._target_=tests.faults.EmptyMostFrames"]),
