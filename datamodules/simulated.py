@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from pillars.errors import require_choice, require_count
-from pillars.geometry.poses import merge_sweeps
+from pillars.geometry.poses import lone_sweep
 from pillars.io.points import XYZI
 from pillars.reader import Reader, Split
 from pillars.simulation.sensor import Sensor
@@ -33,7 +33,7 @@ class SimulatedReader(Reader):
 
     def points(self, index: int) -> np.ndarray:
         form, cloud = self.split.task.points, _street(self._stream, index).points
-        merged = merge_sweeps([cloud], np.eye(4)[None], [0.0], form.ego_radius, self.columns)
+        merged = lone_sweep(cloud, form.ego_radius, self.columns)
         return merged[:, : len(form.fields)]
 
     def objects(self, index: int) -> Objects:

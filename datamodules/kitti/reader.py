@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pillars.errors import InputError, suggestion
-from pillars.geometry.poses import merge_sweeps
+from pillars.geometry.poses import lone_sweep
 from pillars.io.files import official_split, read_rows
 from pillars.io.kitti import Calibration, KittiObjects, read_road_plane
 from pillars.io.points import finite_rows, read_floats, require_whole_rows
@@ -64,7 +64,7 @@ class KittiReader(Reader):
             points = points.compress(self.calibration(index).sees(points), 0)
         points = points.take(self.columns, 1)
         if LAG in form.fields:  # KITTI has no earlier sweeps
-            return merge_sweeps([points], np.eye(4)[None], [0.0], form.ego_radius)
+            return lone_sweep(points, form.ego_radius)
         return points
 
     def objects(self, index: int) -> Objects:

@@ -81,6 +81,13 @@ def merge_sweeps(
     return merged[:count]
 
 
+def lone_sweep(
+    cloud: np.ndarray, ego_radius: float, columns: Sequence[int] | None = None
+) -> np.ndarray:
+    """`merge_sweeps` for a cloud with no history: every lag is 0."""
+    return merge_sweeps([cloud], np.eye(4)[None], [0.0], ego_radius, columns)
+
+
 @njit(cache=True, nogil=True)
 def _move_sweep(
     cloud: np.ndarray,

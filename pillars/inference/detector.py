@@ -11,8 +11,8 @@ from torch import Tensor
 
 from pillars.checkpoint import Checkpoint, Trust
 from pillars.errors import InputError, require_choice
-from pillars.geometry.poses import merge_sweeps
-from pillars.inference.flips import detect_with_flips
+from pillars.geometry.poses import lone_sweep, merge_sweeps
+from pillars.inference.flips import detect
 from pillars.io.files import PathLike
 from pillars.layers import ConvUnit
 from pillars.network import Network
@@ -90,7 +90,7 @@ class Detector:
         if LAG not in form.fields:
             return cloud[:, : len(form.fields)]
         if cloud.shape[1] == len(form.sensor_fields):
-            return merge_sweeps([cloud], np.eye(4)[None], [0.0], form.ego_radius)
+            return lone_sweep(cloud, form.ego_radius)
         lags = cloud[:, len(form.sensor_fields)]
         if (lags < 0).any() or (lags > _MAX_LAG).any():
             raise InputError(
@@ -104,10 +104,7 @@ class Detector:
     def _detect(self, clouds: Sequence[np.ndarray]) -> list[Detections]:
         batch = Batch.of([Frame("", cloud, Objects.of()) for cloud in clouds]).to(self.device)
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            if self.flip:
-                slots = detect_with_flips(self.network, batch)
-            else:
-                slots = self.network.decode(self.network.outputs(batch))
+            slots = detect(self.network, batch, self.flip)
         return slots.detections(self.class_names)
 
 

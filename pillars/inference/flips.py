@@ -13,6 +13,10 @@ from pillars.structures import Batch, BoxSlots
 _LEAST_REACH = 0.3  # metres within which two views' boxes are one object, however narrow it is
 
 
+def detect(network: Network, batch: Batch, flip: bool = False) -> BoxSlots:
+    return detect_with_flips(network, batch) if flip else network.decode(network.outputs(batch))
+
+
 def detect_with_flips(network: Network, batch: Batch) -> BoxSlots:
     """Average what the network finds in each mirror image that its grid is symmetric for."""
     mirrors: list[tuple[int, ...]] = [()]
@@ -29,7 +33,7 @@ def detect_with_flips(network: Network, batch: Batch) -> BoxSlots:
 def _detect_mirrored(network: Network, batch: Batch, axes: tuple[int, ...]) -> BoxSlots:
     points = batch.points.clone()
     points[:, list(axes)] *= -1
-    slots = network.decode(network.outputs(replace(batch, points=points)))
+    slots = detect(network, replace(batch, points=points))
     for axis in axes:
         mirror_boxes(slots.boxes, axis)
         slots.boxes[..., 7 + axis : 8 + axis] *= -1

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from pillars.checkpoint import KEY, describe
-from pillars.inference.flips import detect_with_flips
+from pillars.inference.flips import detect
 from pillars.network import Blueprint, Network
 from pillars.structures import Batch
 from pillars.training.resume import rewind_loops
@@ -68,10 +68,7 @@ class DetectionModule(pl.LightningModule):
         # A training run scores in fp32 whatever it trains in, as `pillars evaluate` will.
         mixed = self.schedule is None and torch.is_autocast_enabled(self.device.type)
         with torch.autocast(self.device.type, enabled=mixed):
-            if self.flip:
-                slots = detect_with_flips(self.network, batch)
-            else:
-                slots = self.network.decode(self.network.outputs(batch))
+            slots = detect(self.network, batch, self.flip)
         found = slots.detections(self.network.task.class_names)
         for index, detections in zip(batch.indices, found, strict=True):
             self.data.evaluation.add(index, detections)

@@ -83,7 +83,7 @@ class RunSaver(pl.callbacks.Checkpoint):
         self._save_or_stop(trainer, save=timer or counter)
 
     def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        self._save_or_stop(trainer, save=self._saved_step != trainer.global_step)
+        self._save_or_stop(trainer, save=True)
 
     def on_validation_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         if trainer.state.fn == TrainerFn.FITTING and not trainer.sanity_checking:
