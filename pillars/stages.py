@@ -41,6 +41,10 @@ class Encoder(Stage):
 
     outputs: tuple[Level, ...]
 
+    def input_scales(self) -> dict[str, Tensor]:
+        """Weights whose inputs are multiplied first, with those factors, for fine-tuning."""
+        return {}
+
     @abstractmethod
     def forward(self, points: Tensor, frames: Tensor, size: int) -> Sequence[Tensor | SparseMap]:
         """(N, D) points, and the (N,) frame of each among `size` -> a map per output level."""

@@ -9,7 +9,7 @@ from copy import deepcopy
 import torch
 from torch import nn
 
-from pillars.heads.anchor import AnchorOutputs
+from pillars.heads.anchor_branches import AnchorOutputs
 from pillars.network import Network
 from pillars.stages import Encoder
 

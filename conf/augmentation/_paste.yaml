@@ -5,3 +5,5 @@ paste:
   clear_scene: true
   on_ground: true
   stop_last_epochs: 0
+  local_ground: false
+  vary: null # or as {flip: [y], turn: 0.3, resize: 0.04}

@@ -9,3 +9,4 @@ max_pillars: null # per frame
 max_pillars_training: null # by default, max_pillars
 cap_rule: random # or first, stop
 padded_slots: false
+balanced: true # bring the inputs to one spread; false takes them in metres, as published

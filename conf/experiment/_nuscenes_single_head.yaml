@@ -10,6 +10,7 @@ encoder:
   max_pillars: 40000
   max_pillars_training: 30000
   padded_slots: true
+  balanced: false
 backbone: { output_stride: 2 }
 head:
   grouped: false

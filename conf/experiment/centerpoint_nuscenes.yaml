@@ -13,5 +13,6 @@ encoder:
   max_pillars: 60000
   max_pillars_training: 30000
   padded_slots: true
+  balanced: false
 head:
   nms: { candidates: 1000 }

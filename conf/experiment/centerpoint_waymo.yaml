@@ -15,5 +15,6 @@ encoder:
   max_pillars: 60000
   max_pillars_training: 32000
   padded_slots: true
+  balanced: false
 head:
   nms: { candidates: 4096 }

@@ -11,6 +11,7 @@ normalise: frame # or batch
 focal_alpha: 0.25
 focal_gamma: 2.0
 smooth_l1_beta: 0.1111111111111111
+scores_overlap: false # scores tell how well a box fits
 weights: { classification: 1.0, box: 2.0, direction: 0.2, velocity: 0.2, negatives: 1.0 }
 nms:
   kind: rotated # or aligned, circle

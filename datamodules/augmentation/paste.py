@@ -1,6 +1,8 @@
-"""Ground-truth sampling: objects from other frames, pasted where they stood."""
+"""Ground-truth sampling: objects from other frames."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from pillars.structures import Frame, Objects
 
 from .base import Augmentation, Moment
 from .database import ObjectDatabase
+from .variation import Variation
 
 _STEEPEST = 0.1  # the change in the ground's slope between two frames
 
@@ -25,6 +28,7 @@ class PasteObjects(Augmentation):
     on_ground: move objects onto the frame's road plane, if it has one.
     local_ground: without a plane, move them onto the ground that the points around them show.
     stop_last_epochs: paste nothing in this many final epochs.
+    vary: the settings of a `Variation`. Without, objects are pasted where and as they stood.
     """
 
     min_points: int = 5
@@ -33,6 +37,10 @@ class PasteObjects(Augmentation):
     on_ground: bool = True
     stop_last_epochs: int = 0
     local_ground: bool = False
+    vary: Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        self.variation = Variation(**self.vary) if self.vary else None
 
     def prepare(self, reader: Reader, key: str) -> None:
         self.counts = [kind.paste for kind in reader.split.task.classes]
@@ -43,12 +51,16 @@ class PasteObjects(Augmentation):
         if moment.epoch >= moment.epochs - self.stop_last_epochs or not any(self.counts):
             return frame
         numbers = self._draw(frame.objects, moment.random)
-        numbers = numbers[_clear_of_all(self.database.objects(numbers).boxes, frame.objects.boxes)]
-        pasted = self.database.objects(numbers)
-        clouds = [self.database.points(number) for number in numbers]
-        for box, cloud, lift in zip(
-            pasted.boxes, clouds, self._lifts(frame, pasted.boxes), strict=True
+        stored = self.database.objects(numbers)
+        varied, maps = self.variation(stored, moment.random) if self.variation else (stored, None)
+        rows = np.flatnonzero(_clear_of_all(varied.boxes, frame.objects.boxes))
+        pasted, clouds = varied.take(rows), []
+        for row, box, lift in zip(
+            rows, pasted.boxes, self._lifts(frame, pasted.boxes), strict=True
         ):
+            clouds.append(cloud := self.database.points(numbers[row]))
+            if maps is not None:
+                cloud[:, :3] = (cloud[:, :3] - stored.boxes[row, :3]) @ maps[row].T + box[:3]
             box[2] += lift
             cloud[:, 2] += lift
         scene = frame.points

@@ -7,7 +7,7 @@ from itertools import product
 import torch
 from torch import Tensor, nn
 
-from pillars.encoders.pillar_net import PointLayer
+from pillars.encoders.point_layers import PointLayer
 from pillars.encoders.pooling import kept_only, maxima
 from pillars.encoders.views import COARSEST_STRIDE, STATISTICS, Projection, ViewNet
 from pillars.errors import InputError, require_count

@@ -1,17 +1,18 @@
 """The pillar feature network of PointPillars, on ragged points."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from pillars.encoders.fused import pooled_features
 from pillars.encoders.grouping import Caps, Pillars, group_points
-from pillars.errors import InputError, require_choice, require_count
+from pillars.encoders.point_layers import PooledLayers
+from pillars.encoders.pooling import maxima_by
+from pillars.errors import InputError, require_choice
 from pillars.grid import Grid
 from pillars.jit import can_take
-from pillars.norm import BatchNorm
 from pillars.sparse import SparseMap
 from pillars.stages import Encoder, Level
 
@@ -22,12 +23,15 @@ class PillarEncoder(Encoder):
     decorations: the columns of a decorated point, in order: `xyz`; `fields` (all the others);
         `cluster` (offset from the pillar's mean); `pillar_xy` and `pillar_z` (from its centre);
         `distance` (from the sensor).
-    channels: one width per layer. Each but the last spends half of it on the pooled vector.
+    channels: see `PooledLayers`.
     max_points, max_pillars, cap_rule: see `Caps`. `max_pillars_training` holds while training.
     padded_slots: treat a pillar's unused slots as zero points, as padded implementations do.
+    balanced: bring the columns to about the same spread. In metres, x and y drown the offsets
+        within a pillar, and the network takes several times as long to learn from those.
     """
 
     capped_points: Tensor
+    scales: Tensor | None
 
     def __init__(
         self,
@@ -40,6 +44,7 @@ class PillarEncoder(Encoder):
         max_pillars_training: int | None = None,
         cap_rule: str = "random",
         padded_slots: bool = False,
+        balanced: bool = False,
     ) -> None:
         super().__init__()
         if padded_slots and max_points is None:
@@ -50,13 +55,11 @@ class PillarEncoder(Encoder):
         self.caps = Caps(max_points, max_pillars, cap_rule)
         self.training_caps = replace(self.caps, pillars=max_pillars_training or max_pillars)
         self.slots = max_points if padded_slots else None
-        for width in channels:
-            require_count("encoder.channels", width, least=2, most=4096)
-        inputs = [len(self.feature_names), *(width // 2 * 2 for width in channels[:-1])]
-        outputs = [*(width // 2 for width in channels[:-1]), channels[-1]]
-        self.layers = nn.ModuleList(map(PointLayer, inputs, outputs))
+        self.layers = PooledLayers(len(self.feature_names), channels)
         self.outputs = (Level(channels[-1], 1),)
         self.register_buffer("capped_points", torch.tensor(0), persistent=False)
+        scales = _balancing_scales(self.feature_names, grid) if balanced else None
+        self.register_buffer("scales", scales, persistent=False)
 
     def forward(self, points: Tensor, frames: Tensor, size: int) -> tuple[SparseMap]:
         caps = self.training_caps if self.training else self.caps
@@ -64,7 +67,7 @@ class PillarEncoder(Encoder):
         self.capped_points += pillars.capped
         counts = pillars.kept.to(points.dtype)
         populations = pillars.sum(counts[:, None])
-        rows, owners = self._decorate(points, pillars, populations), pillars.of_point
+        rows, owners = self.scaled(self._decorate(points, pillars, populations)), pillars.of_point
         dump = pillars.cells.shape[0]
         if self.slots is not None:
             unused = (self.slots - populations[:-1, 0]) * (populations[:-1, 0] > 0)
@@ -77,22 +80,21 @@ class PillarEncoder(Encoder):
             pooled = self._pooled(rows, owners, counts, dump + 1)
         return (SparseMap(pooled[:-1], pillars.cells, (size, self.grid.height, self.grid.width)),)
 
+    def scaled(self, rows: Tensor) -> Tensor:
+        """(N, F) decorated points, as the first layer takes them."""
+        return rows if self.scales is None else rows * self.scales
+
+    def input_scales(self) -> dict[str, Tensor]:
+        return {} if self.scales is None else {"layers.0.linear.weight": self.scales}
+
     def named_axes(self) -> dict[str, tuple[int, list[str]]]:
         return {"layers.0.linear.weight": (1, self.feature_names)}
 
     def _pooled(self, rows: Tensor, owners: Tensor, counts: Tensor, pillars: int) -> Tensor:
-        if (
-            not (self.training or torch.is_grad_enabled())
-            and can_take(rows)
-            and rows.dtype == torch.float32
-        ):
+        learning = self.training or torch.is_grad_enabled()
+        if not learning and can_take(rows) and rows.dtype == torch.float32:
             return pooled_features(list(self.layers), rows, owners, pillars)
-
-        def maxima(rows: Tensor) -> Tensor:
-            zeros = rows.new_zeros(pillars, rows.shape[1])  # the rows are past a ReLU
-            return zeros.scatter_reduce(0, owners[:, None].expand_as(rows), rows, "amax")
-
-        return pooled_layers(self.layers, rows, counts, owners, maxima)
+        return self.layers(rows, counts, owners, lambda rows: maxima_by(owners, pillars, rows))
 
     def _decorate(self, points: Tensor, pillars: Pillars, populations: Tensor) -> Tensor:
         """(N, D) -> (N, F), zero for the points that are left out."""
@@ -113,28 +115,15 @@ class PillarEncoder(Encoder):
         return torch.where(pillars.kept, decorated, 0).T.contiguous()
 
 
-class PointLayer(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.linear = nn.Linear(inputs, outputs, bias=False)
-        self.norm = BatchNorm(outputs, relu=True)
-
-    def forward(self, rows: Tensor, counts: Tensor | None) -> Tensor:
-        return self.norm(self.linear(rows), counts)
-
-
-def pooled_layers(
-    layers: nn.ModuleList,
-    rows: Tensor,
-    counts: Tensor | None,
-    owners: Tensor,
-    pool: Callable[[Tensor], Tensor],
-) -> Tensor:
-    """(N, F) rows -> (P, C). Between layers, each row gains the pooled vector of its (N,) owner."""
-    for layer in layers[:-1]:
-        rows = layer(rows, counts)
-        rows = torch.cat([rows, pool(rows).index_select(0, owners)], 1)
-    return pool(layers[-1](rows, counts))
+def _balancing_scales(names: Sequence[str], grid: Grid) -> Tensor:
+    """(F,) by the grid, so that they suit a table top as they do a road. Where a point lies in the
+    scene counts for least, since an object looks much the same anywhere."""
+    across = 0.6 / (max(grid.width, grid.height) * grid.pillar_size)
+    up, within = 4 / (grid.range[5] - grid.range[2]), 2 / grid.pillar_size
+    scales = {"x": across, "y": across, "distance": across}
+    scales |= {"z": up, "pillar_z": up, "cluster_z": 2 * up}
+    scales |= dict.fromkeys(["cluster_x", "cluster_y", "pillar_x", "pillar_y"], within)
+    return torch.tensor([scales.get(name, 1.0) for name in names])
 
 
 def _feature_names(decorations: Sequence[str], fields: Sequence[str]) -> list[str]:

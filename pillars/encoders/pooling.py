@@ -28,8 +28,13 @@ def means(pillars: Pillars, values: Tensor) -> Tensor:
 
 def maxima(pillars: Pillars, values: Tensor, floor: float = 0.0) -> Tensor:
     """(N, C) per point -> (P + 1, C), at least `floor`."""
-    pooled = values.new_full((pillars.cells.shape[0] + 1, values.shape[1]), floor)
-    return pooled.scatter_reduce(0, pillars.of_point[:, None].expand_as(values), values, "amax")
+    return maxima_by(pillars.of_point, pillars.cells.shape[0] + 1, values, floor)
+
+
+def maxima_by(owners: Tensor, count: int, values: Tensor, floor: float = 0.0) -> Tensor:
+    """The (N,) owners, among `count`, of (N, C) values -> (count, C), at least `floor`."""
+    pooled = values.new_full((count, values.shape[1]), floor)
+    return pooled.scatter_reduce(0, owners[:, None].expand_as(values), values, "amax")
 
 
 def kept_only(pillars: Pillars, values: Tensor) -> Tensor:

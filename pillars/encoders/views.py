@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from pillars.encoders.grouping import Caps, Pillars, group_cells
-from pillars.encoders.pillar_net import PointLayer
+from pillars.encoders.point_layers import PointLayer
 from pillars.encoders.pooling import maxima, means, populations
 from pillars.layers import ConvUnit, conv3x3
 from pillars.norm import BatchNorm

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pillars.encoders.grouping import Caps
-from pillars.encoders.pillar_net import PointLayer, pooled_layers
+from pillars.encoders.point_layers import PooledLayers
 from pillars.encoders.pooling import group_voxels, kept_only, maxima, means
 from pillars.errors import require_count
 from pillars.grid import Grid
@@ -40,13 +40,9 @@ class VoxelNetEncoder(Encoder):
         super().__init__()
         require_count("encoder.slices", slices, least=5, most=128)
         require_count("encoder.middle_channels", middle_channels, most=1024)
-        for width in channels or [0]:
-            require_count("encoder.channels", width, least=2, most=4096)
         self.grid, self.slices, self.caps = grid, slices, Caps(max_points)
         self.feature_names = [*fields, "cluster_x", "cluster_y", "cluster_z"]
-        halves = [width // 2 for width in channels[:-1]]
-        inputs = [len(self.feature_names), *(2 * half for half in halves)]
-        self.layers = nn.ModuleList(map(PointLayer, inputs, [*halves, channels[-1]]))
+        self.layers = PooledLayers(len(self.feature_names), channels)
         self.middle, width, depth = nn.Sequential(), channels[-1], slices
         for stride, padding in _MIDDLE:
             conv = nn.Conv3d(width, middle_channels, 3, (stride, 1, 1), (padding, 1, 1), bias=False)
@@ -68,9 +64,7 @@ class VoxelNetEncoder(Encoder):
         points, counts = kept_only(voxels, points), voxels.kept.to(points.dtype)
         rows = torch.cat([points, points[:, :3] - means(voxels, points[:, :3])[voxels.of_point]], 1)
         with torch.autocast(points.device.type, enabled=False):  # bf16 would round coordinates
-            pooled = pooled_layers(
-                self.layers, rows, counts, voxels.of_point, partial(maxima, voxels)
-            )
+            pooled = self.layers(rows, counts, voxels.of_point, partial(maxima, voxels))
         return SparseMap(pooled[:-1], voxels.cells, (size * self.slices, height, width))
 
     def named_axes(self) -> dict[str, tuple[int, list[str]]]:

@@ -16,7 +16,6 @@ from torch import Tensor, nn
 
 from pillars.encoders import PillarEncoder
 from pillars.encoders.grouping import Caps
-from pillars.encoders.pillar_net import pooled_layers
 from pillars.errors import InputError
 from pillars.export.autoware_node import CHANNELS, FEATURES, OUTPUTS, SLOTS, Node
 from pillars.export.checking import Runner
@@ -95,7 +94,7 @@ class _Encoder(nn.Module):
         def maxima(rows: Tensor) -> Tensor:
             return rows.view(-1, SLOTS, rows.shape[1]).amax(1)
 
-        return pooled_layers(self.encoder.layers, rows, None, owners, maxima)[:, None]
+        return self.encoder.layers(self.encoder.scaled(rows), None, owners, maxima)[:, None]
 
 
 class _Head(nn.Module):

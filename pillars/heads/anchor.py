@@ -1,6 +1,5 @@
 """The single-shot anchor head of PointPillars."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,25 +10,20 @@ from torch import Tensor, nn
 
 from pillars.distributed import normaliser
 from pillars.errors import InputError, require_choice
+from pillars.geometry.overlap import paired_iou
 from pillars.grid import Grid
-from pillars.heads.anchors import Anchors, Placement
+from pillars.heads.anchor_branches import AnchorBranch, AnchorOutputs, TowerBranch
+from pillars.heads.anchors import Anchors
 from pillars.heads.box_coding import BoxCoder
-from pillars.heads.center import CenterBranch
-from pillars.heads.losses import SILENT_LOGIT, focal_loss
-from pillars.heads.selection import Selection, common_stride
+from pillars.heads.inputs import common_stride
+from pillars.heads.losses import SILENT_LOGIT, focal_loss, overlap_loss
+from pillars.heads.placement import Placement
+from pillars.heads.selection import Selection
 from pillars.layers import ConvUnit, conv3x3
-from pillars.sparse import Map, join, project, rows_at
+from pillars.sparse import Map, join
 from pillars.stages import Head, Level
 from pillars.structures import Batch, BoxSlots
 from pillars.task import ObjectClass, class_groups
-
-
-@dataclass(frozen=True, eq=False)
-class AnchorOutputs:
-    """One branch's class logits, and the features from which boxes are computed on demand."""
-
-    logits: Tensor  # (B, anchors, classes)
-    features: Sequence[Map]
 
 
 @dataclass(frozen=True)
@@ -56,6 +50,7 @@ class AnchorHead(Head):
     heading, direction_offset: see `BoxCoder`.
     normalise: divide the losses by the positives of each `frame`, or of the whole `batch`.
     smooth_l1_beta: where the box loss turns from square to linear; 0 for plain L1.
+    scores_overlap: teach a positive to score by how well its box fits, so that NMS keeps the best.
     """
 
     takes_compact = True
@@ -83,6 +78,7 @@ class AnchorHead(Head):
         anchors: Sequence[Sequence[Sequence[float]]] | None = None,
         anchor_range: Sequence[float] | None = None,
         anchors_to_edges: bool = False,
+        scores_overlap: bool = False,
     ) -> None:
         super().__init__()
         require_choice("head.normalise", normalise, ("frame", "batch"))
@@ -91,7 +87,7 @@ class AnchorHead(Head):
         self.coder = BoxCoder(heading, direction_offset, velocity)
         self.normalise = normalise
         self.focal = (focal_alpha, focal_gamma)
-        self.smooth_l1_beta = smooth_l1_beta
+        self.smooth_l1_beta, self.scores_overlap = smooth_l1_beta, scores_overlap
         self.weights = AnchorWeights(**weights or {})
         self.select = Selection(**nms or {})
 
@@ -173,7 +169,7 @@ class AnchorHead(Head):
         return axes
 
     def _candidates(
-        self, branch: "AnchorBranch", output: AnchorOutputs, columns: slice
+        self, branch: AnchorBranch, output: AnchorOutputs, columns: slice
     ) -> tuple[Tensor, Tensor]:
         """-> (B, K, 7+) boxes, and their (B, K, C) scores for some of the branch's classes."""
         logits = output.logits[..., columns]
@@ -186,101 +182,40 @@ class AnchorHead(Head):
         return boxes.unflatten(0, top.shape), scores
 
     def _frame_losses(
-        self, branch: "AnchorBranch", output: AnchorOutputs, batch: Batch
+        self, branch: AnchorBranch, output: AnchorOutputs, batch: Batch
     ) -> dict[str, Tensor]:
         """One branch's terms and its number of positives, each (B,) and summed over a frame."""
         matches = branch.anchors.match(batch, *self.matching)
         positives, boxes = matches.positives, batch.boxes[matches.boxes]
         labels = batch.labels[matches.boxes]
         columns = (labels[:, None] == labels.new_tensor(branch.labels)).long().argmax(1)
+        frames = batch.box_frames[matches.boxes]
 
         def per_frame(values: Tensor) -> Tensor:
-            return values.new_zeros(len(batch)).index_add(
-                0, batch.box_frames[matches.boxes], values
-            )
+            return values.new_zeros(len(batch)).index_add(0, frames, values)
 
         logits = output.logits.float().flatten(0, 1)
         is_negative = torch.ones_like(logits, dtype=torch.bool)
         is_negative[matches.ignored] = False
         is_negative[positives, columns] = False
         negative = focal_loss(torch.where(is_negative, logits, SILENT_LOGIT), False, *self.focal)
-        positive = focal_loss(logits[positives, columns], True, *self.focal)
 
         residuals, bin_logits = branch.regress(output.features, positives)
         anchors = branch.anchors.boxes(positives)
-        errors = self.coder.errors(
-            residuals, self.coder.encode(boxes, batch.velocity[matches.boxes], anchors)
-        )
-        box = F.smooth_l1_loss(
-            errors, torch.zeros_like(errors), reduction="none", beta=self.smooth_l1_beta
-        )
-        scales = [
-            self.weights.velocity if name in ("vx", "vy") else 1.0 for name in self.coder.names
-        ]
+        if self.scores_overlap:
+            found = self.coder.decode(residuals, bin_logits, anchors).detach()
+            positive = overlap_loss(logits[positives, columns], paired_iou(found, boxes, True))
+        else:
+            positive = focal_loss(logits[positives, columns], True, *self.focal)
+        targets = self.coder.encode(boxes, batch.velocity[matches.boxes], anchors)
+        box = self.coder.loss(residuals, targets, self.smooth_l1_beta, self.weights.velocity)
         terms = {
             "positives": per_frame(torch.ones_like(positive)),
             "classification": per_frame(positive)
             + self.weights.negatives * negative.view(len(batch), -1).sum(1),
-            "box": per_frame((box * box.new_tensor(scales)).sum(1)),
+            "box": per_frame(box),
         }
         if bin_logits is not None:
             bins = self.coder.bins(boxes)
             terms["direction"] = per_frame(F.cross_entropy(bin_logits, bins, reduction="none"))
         return terms
-
-
-class TowerBranch(nn.Module):
-    """A branch made like the center head's: two 3x3 layers for the scores, and two for each entry
-    of `towers`, which gives that many values per anchor. Joined, they go to the anchors in turn."""
-
-    def __init__(
-        self, anchors: Anchors, labels: list[int], width: int, towers: Sequence[int]
-    ) -> None:
-        super().__init__()
-        self.anchors, self.labels = anchors, labels
-        outputs = {str(number): anchors.per_cell * count for number, count in enumerate(towers)}
-        self.towers = CenterBranch(labels * anchors.per_cell, width, outputs, -math.log(99))
-
-    def forward(self, maps: Sequence[Any]) -> AnchorOutputs:
-        outputs = self.towers(maps[0])
-        shape = -1, self.anchors.per_frame, len(self.labels)
-        return AnchorOutputs(outputs.logits.permute(0, 2, 3, 1).reshape(shape), [outputs.hidden])
-
-    def regress(self, features: Sequence[Any], index: Tensor) -> tuple[Tensor, None]:
-        per_cell = self.anchors.per_cell
-        values = self.towers.regress(features[0], index // per_cell).unflatten(1, (per_cell, -1))
-        return values.take_along_dim((index % per_cell)[:, None, None], 1)[:, 0], None
-
-
-class AnchorBranch(nn.Module):
-    """The output layers for one group's anchors: 1x1 convolutions, applied to rows of cells."""
-
-    def __init__(
-        self, anchors: Anchors, labels: list[int], width: int, coder: BoxCoder, with_tower: bool
-    ) -> None:
-        super().__init__()
-        self.anchors, self.labels = anchors, labels
-        self.tower = ConvUnit(conv3x3(width, width), 1e-5, 0.1) if with_tower else None
-        self.scores = nn.Linear(width, anchors.per_cell * len(labels))
-        self.residuals = nn.Linear(width, anchors.per_cell * len(coder.names))
-        self.bins = nn.Linear(width, anchors.per_cell * 2) if coder.has_bins else None
-        nn.init.constant_(self.scores.bias, -math.log(99))  # every score starts at 0.01
-        nn.init.normal_(self.residuals.weight, std=0.001)
-        nn.init.zeros_(self.residuals.bias)
-
-    def forward(self, maps: Sequence[Map]) -> AnchorOutputs:
-        if self.tower is not None:
-            maps = [self.tower(maps[0])]
-        logits = project(maps, self.scores).view(-1, self.anchors.per_frame, len(self.labels))
-        return AnchorOutputs(logits, maps)
-
-    def regress(self, features: Sequence[Map], index: Tensor) -> tuple[Tensor, Tensor | None]:
-        """(N,) anchors -> their (N, R) residuals and (N, 2) direction logits, in fp32."""
-        per_cell = self.anchors.per_cell
-        inputs = torch.cat([rows_at(bev, index // per_cell) for bev in features], 1)
-        kinds = (index % per_cell)[:, None, None]
-
-        def own(layer: nn.Linear) -> Tensor:
-            return layer(inputs).unflatten(1, (per_cell, -1)).take_along_dim(kinds, 1)[:, 0]
-
-        return own(self.residuals), None if self.bins is None else own(self.bins)

@@ -1,48 +1,18 @@
-"""Where the anchors are, and which of them each box claims."""
+"""The anchors, and which of them each box claims."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from pillars.errors import InputError
 from pillars.geometry.boxes import aligned_footprints
 from pillars.geometry.overlap import aligned_iou
 from pillars.grid import Grid
+from pillars.heads.placement import Placement
+from pillars.heads.windows import window_cells
 from pillars.structures import Batch
 from pillars.task import ObjectClass
-
-_MOST_SHIFT = 0.02  # of the area's diagonal; published configs differ from their grids by less
-
-
-@dataclass(frozen=True)
-class Placement:
-    """The anchors stand in the cell centres of an `area`, by default the grid's, or else are
-    spread from edge to edge of it. `shapes` replace the classes' own."""
-
-    area: Sequence[float] | None = None  # x, y minimum, then maximum
-    to_edges: bool = False
-    shapes: Sequence[Sequence[float]] | None = None  # centre z, length, width, height
-
-    def __post_init__(self) -> None:
-        if self.area is not None and len(self.area) != 4:
-            raise InputError("head.anchor_range must be [x_min, y_min, x_max, y_max].")
-        if any(len(shape) != 4 or min(shape[1:]) <= 0 for shape in self.shapes or ()):
-            raise InputError("Each of head.anchors must be [z, length, width, height].")
-
-    def centres(self, grid: Grid, stride: int) -> list[Tensor]:
-        """Along x, and along y."""
-        covered = [*grid.range[:2], *grid.range[3:5]]
-        x0, y0, x1, y1 = area = self.area or covered
-        if math.dist(area, covered) > _MOST_SHIFT * math.hypot(x1 - x0, y1 - y0):
-            raise InputError(
-                f"head.anchor_range={list(area)} is far from the grid's {covered}, so no anchor"
-                " would stand on its own cell. With another grid, set head.anchor_range=null."
-            )
-        spread = torch.linspace if self.to_edges else _cell_centres
-        return [spread(x0, x1, grid.width // stride), spread(y0, y1, grid.height // stride)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +76,11 @@ class Anchors(nn.Module):
         x, y = self.xs[cell % len(self.xs)], self.ys[cell // len(self.xs) % len(self.ys)]
         return torch.cat([x[:, None], y[:, None], self.kinds[index % self.per_cell]], 1)
 
+    def own_values(self, values: Tensor, index: Tensor) -> Tensor:
+        """The (N, per_cell * V) outputs at the cells of (N,) anchors -> each one's own (N, V)."""
+        by_kind = values.unflatten(1, (self.per_cell, -1))
+        return by_kind.take_along_dim((index % self.per_cell)[:, None, None], 1)[:, 0]
+
     def match(self, batch: Batch, any_class: bool, best_needs_overlap: bool) -> Matches:
         """Match by the IoU of footprints turned to the nearer axis.
 
@@ -144,22 +119,10 @@ class Anchors(nn.Module):
         limit = box.new_tensor([len(self.xs), len(self.ys)])
         first = ((footprints[box, :2] - reach - origin) / self.spacing).ceil().long().clamp(min=0)
         stop = ((footprints[box, 2:] + reach - origin) / self.spacing).floor().long() + 1
-        columns, rows = (stop.minimum(limit) - first).clamp(min=0).unbind(1)
-
-        sizes = columns * rows
-        window = torch.repeat_interleave(sizes)
-        offset = torch.arange(len(window), device=box.device) - (sizes.cumsum(0) - sizes)[window]
-        x = first[window, 0] + offset % columns[window]
-        y = first[window, 1] + offset // columns[window]
+        window, dx, dy = window_cells(*(stop.minimum(limit) - first).clamp(min=0).unbind(1))
+        x, y = first[window, 0] + dx, first[window, 1] + dy
         cell = (batch.box_frames[box[window]] * len(self.ys) + y) * len(self.xs) + x
         return box[window], cell * self.per_cell + kind[window]
-
-
-def _cell_centres(low: float, high: float, count: int) -> Tensor:
-    # Rounding decides which of several equally good anchors is a box's best. These are the
-    # operations that give mmdetection3d's choice.
-    edges = torch.linspace(low, high, count + 1)
-    return edges[:-1] + (edges[1] - edges[0]) / 2
 
 
 def _maxima(values: Tensor, groups: Tensor, count: int) -> Tensor:

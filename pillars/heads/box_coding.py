@@ -4,10 +4,12 @@ import math
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pillars.errors import require_choice
 from pillars.geometry import wrap_angle
+from pillars.heads.losses import known_errors
 from pillars.heads.selection import MAX_LOG_SIZE
 
 
@@ -49,12 +51,14 @@ class BoxCoder:
         """(N, 7) boxes -> (N,) direction bins."""
         return ((boxes[:, 6] - self.direction_offset) % (2 * math.pi) >= math.pi).long()
 
-    def errors(self, predicted: Tensor, target: Tensor) -> Tensor:
-        """(N, R) differences for the loss; zero where the velocity is unknown."""
-        errors = torch.where(target.isnan(), 0, predicted - target.nan_to_num())
+    def loss(self, predicted: Tensor, target: Tensor, beta: float, velocity: float) -> Tensor:
+        """(N, R) residuals -> (N,) smooth L1 losses, in which `velocity` weights those two."""
+        errors = known_errors(predicted, target)
         if self.has_bins:
-            return torch.cat([errors[:, :6], errors[:, 6:7].sin(), errors[:, 7:]], 1)
-        return errors
+            errors = torch.cat([errors[:, :6], errors[:, 6:7].sin(), errors[:, 7:]], 1)
+        losses = F.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none", beta=beta)
+        weights = [velocity if name in ("vx", "vy") else 1.0 for name in self.names]
+        return (losses * losses.new_tensor(weights)).sum(1)
 
     def decode(self, residuals: Tensor, bin_logits: Tensor | None, anchors: Tensor) -> Tensor:
         """(N, R) residuals and (N, 2) direction logits -> (N, 7), or (N, 9) with velocity."""

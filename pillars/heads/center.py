@@ -5,29 +5,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pillars.distributed import normaliser
-from pillars.errors import InputError, require_count
+from pillars.errors import InputError
 from pillars.geometry.overlap import paired_iou
 from pillars.grid import Grid
 from pillars.heads.heatmaps import CenterCoder
-from pillars.heads.losses import distance_iou_loss, heatmap_loss
-from pillars.heads.selection import Selection, common_stride
-from pillars.layers import ConvUnit, conv3x3
-from pillars.sparse import Map, densify, join, rows_at
+from pillars.heads.inputs import common_stride, head_widths
+from pillars.heads.losses import distance_iou_loss, heatmap_loss, known_errors
+from pillars.heads.selection import Selection
+from pillars.heads.towers import CenterBranch, CenterOutputs, hidden_layer
+from pillars.sparse import Map, join
 from pillars.stages import Head, Level
 from pillars.structures import Batch, BoxSlots
 from pillars.task import ObjectClass, class_groups
-
-
-@dataclass(frozen=True, eq=False)
-class CenterOutputs:
-    """One branch's heatmap, and the hidden maps from which boxes are computed on demand."""
-
-    logits: Tensor  # (B, classes, H, W)
-    hidden: Map  # (B, towers * channels, H, W)
 
 
 @dataclass(frozen=True)
@@ -68,9 +60,7 @@ class CenterHead(Head):
         grouped: bool = True,
     ) -> None:
         super().__init__()
-        width = sum(level.channels for level in inputs)
-        channels = channels or max(width // 6, 16)
-        require_count("head.channels", channels, most=4096)
+        width, channels = head_widths(inputs, channels)
         if not 0 <= rectify <= 1:
             raise InputError(f"head.rectify must be from 0 to 1, not {rectify}.")
         self.classes, self.rectify = classes, rectify
@@ -82,7 +72,7 @@ class CenterHead(Head):
         towers = {"offset": 2, "z": 1, "size": 3, "heading": 2, "velocity": 2 * velocity}
         towers["iou"] = int(rectify > 0)
         towers = {name: outputs for name, outputs in towers.items() if outputs}
-        self.shared = _hidden_layer(width, channels)
+        self.shared = hidden_layer(width, channels)
         groups = class_groups(classes) if grouped else [list(range(len(classes)))]
         self.branches: Any = nn.ModuleList(CenterBranch(own, channels, towers) for own in groups)
 
@@ -134,14 +124,13 @@ class CenterHead(Head):
         }
 
     def _branch_losses(
-        self, branch: "CenterBranch", output: CenterOutputs, batch: Batch, heatmaps: Tensor
+        self, branch: CenterBranch, output: CenterOutputs, batch: Batch, heatmaps: Tensor
     ) -> dict[str, Tensor]:
         batch = batch.keep_boxes(torch.isin(batch.labels, batch.labels.new_tensor(branch.labels)))
         cells, targets = self.coder.encode(batch)
         values = branch.regress(output.hidden, cells)
         count = len(self.value_weights)
-        targets = targets[:, :count]
-        errors = torch.where(targets.isnan(), 0, values[:, :count] - targets.nan_to_num()).abs()
+        errors = known_errors(values[:, :count], targets[:, :count]).abs()
         peaks, boxes = normaliser(
             torch.stack([(heatmaps == 1).sum(), cells.new_tensor(len(cells))])
         )
@@ -157,55 +146,3 @@ class CenterHead(Head):
             iou = paired_iou(found.detach(), batch.boxes, volume=True)
             terms["iou"] = (values[:, -1] - (2 * iou - 1)).abs().sum() / boxes
         return terms
-
-
-class CenterBranch(nn.Module):
-    """One group's towers. The regression towers run side by side as one wide layer, since their
-    BatchNorm needs whole maps; their last layers run only at the cells that are asked for."""
-
-    def __init__(
-        self, labels: list[int], channels: int, towers: Mapping[str, int], bias: float = -2.19
-    ) -> None:
-        super().__init__()
-        self.labels = labels
-        logits = nn.Conv2d(channels, len(labels), 3, padding=1)
-        assert logits.bias is not None
-        nn.init.constant_(logits.bias, bias)  # by default, every score starts at 0.1
-        self.heatmap = nn.Sequential(_hidden_layer(channels, channels), logits)
-        self.hidden = _hidden_layer(channels, channels * len(towers))
-        self.finals: Any = nn.ModuleDict(
-            {name: nn.Linear(9 * channels, outputs) for name, outputs in towers.items()}
-        )
-
-    def forward(self, shared: Map) -> CenterOutputs:
-        tower, logits = self.heatmap
-        return CenterOutputs(logits(densify(tower(shared))), self.hidden(shared))
-
-    def maps(self, hidden: Tensor) -> dict[str, Tensor]:
-        """What `regress` gives, at every cell -> a (B, values, H, W) map for each tower."""
-        width = hidden.shape[1] // len(self.finals)
-        return {
-            name: F.conv2d(
-                hidden.narrow(1, number * width, width),
-                layer.weight.unflatten(1, (3, 3, -1)).movedim(3, 1),
-                layer.bias,
-                padding=1,
-            )
-            for number, (name, layer) in enumerate(self.finals.items())
-        }
-
-    def regress(self, hidden: Any, cells: Tensor) -> Tensor:
-        """The towers' final 3x3 convolutions at (N,) cells -> (N, values), in fp32."""
-        height, width = hidden.shape[2:]
-        tap = torch.arange(9, device=cells.device)
-        dy, dx = tap // 3 - 1, tap % 3 - 1
-        y, x = cells[:, None] // width % height + dy, cells[:, None] % width + dx
-        on_map = (y >= 0) & (y < height) & (x >= 0) & (x < width)
-        patches = rows_at(hidden, (cells[:, None] + dy * width + dx) * on_map)
-        towers = (patches * on_map[..., None]).chunk(len(self.finals), 2)
-        layers = zip(self.finals.values(), towers, strict=True)
-        return torch.cat([layer(tower.flatten(1)) for layer, tower in layers], 1)
-
-
-def _hidden_layer(inputs: int, outputs: int) -> ConvUnit:
-    return ConvUnit(conv3x3(inputs, outputs), eps=1e-5, momentum=0.1)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from pillars.grid import Grid
 from pillars.heads.selection import MAX_LOG_SIZE
+from pillars.heads.windows import window_cells
 from pillars.structures import Batch
 
 
@@ -52,9 +53,8 @@ class CenterCoder:
         _, corner = self._locate(batch.boxes)
         radii = self._radii(batch.boxes).clamp(max=max(height, width))
         sides = 2 * radii + 1
-        box = torch.repeat_interleave(sides**2)
-        offset = torch.arange(len(box), device=box.device) - ((sides**2).cumsum(0) - sides**2)[box]
-        dx, dy = offset % sides[box] - radii[box], offset // sides[box] - radii[box]
+        box, column, row = window_cells(sides, sides)
+        dx, dy = column - radii[box], row - radii[box]
         x, y = corner[box, 0] + dx, corner[box, 1] + dy
         on_map = (x >= 0) & (x < width) & (y >= 0) & (y < height)
         values = torch.exp(-(dx**2 + dy**2) / (2 * (sides[box] / 6) ** 2))

@@ -1,8 +1,13 @@
 """Losses, unreduced or summed; heads weight and normalise them."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+RARE_LOGIT = -math.log(99)
+"""Where scores start under the focal loss: at 0.01, lest the negatives swamp the first steps."""
 
 SILENT_LOGIT = -30.0
 """A logit at which the loss of a negative vanishes."""
@@ -12,6 +17,18 @@ def focal_loss(logits: Tensor, positive: bool, alpha: float, gamma: float) -> Te
     """The sigmoid focal loss of each logit, were they all positives or all negatives."""
     wrongness = -logits if positive else logits
     return (alpha if positive else 1 - alpha) * wrongness.sigmoid() ** gamma * F.softplus(wrongness)
+
+
+def overlap_loss(logits: Tensor, ious: Tensor) -> Tensor:
+    """The cross entropy of each positive's score with how well its box fits: sure from an IoU of
+    0.85, and even odds at 0.6."""
+    targets = (2 * ious - 0.7).clamp(0.05, 1)
+    return F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+
+
+def known_errors(predicted: Tensor, target: Tensor) -> Tensor:
+    """Their difference; zero where the target is NaN, as an unknown velocity is."""
+    return torch.where(target.isnan(), 0, predicted - target.nan_to_num())
 
 
 def heatmap_loss(logits: Tensor, target: Tensor) -> Tensor:

@@ -12,10 +12,11 @@ from torch import Tensor, nn
 from pillars.distributed import normaliser
 from pillars.errors import require_count
 from pillars.grid import Grid
-from pillars.heads.anchors import Anchors
 from pillars.heads.box_coding import BoxCoder
-from pillars.heads.losses import focal_loss
-from pillars.heads.selection import Selection, common_stride
+from pillars.heads.inputs import common_stride, head_widths
+from pillars.heads.losses import RARE_LOGIT, focal_loss
+from pillars.heads.priors import Priors
+from pillars.heads.selection import Selection
 from pillars.layers import ConvUnit, conv3x3
 from pillars.stages import Head, Level
 from pillars.structures import Batch, BoxSlots
@@ -65,9 +66,7 @@ class PillarHead(Head):
         nms: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        width = sum(level.channels for level in inputs)
-        channels = channels or max(width // 6, 16)
-        require_count("head.channels", channels, most=4096)
+        width, channels = head_widths(inputs, channels)
         require_count("head.layers", layers, least=0, most=64)
         self.classes, self.normalise = classes, normalise
         self.priors = Priors(grid, common_stride(inputs), classes, range(len(classes)), [0.0])
@@ -79,7 +78,7 @@ class PillarHead(Head):
         self.class_tower, self.box_tower = _tower(channels, layers), _tower(channels, layers)
         self.scores = nn.Linear(channels, len(classes))
         self.values = nn.Linear(channels, len(classes) * (len(self.coder.names) + 2))
-        nn.init.constant_(self.scores.bias, -math.log(99))  # every score starts at 0.01
+        nn.init.constant_(self.scores.bias, RARE_LOGIT)
         nn.init.normal_(self.values.weight, std=0.001)
         nn.init.zeros_(self.values.bias)
 
@@ -104,14 +103,11 @@ class PillarHead(Head):
         focal = focal.index_put((positives,), focal_loss(logits[positives], True, *_FOCAL))
         residuals, bin_logits = self._regress(outputs.features, positives)
         targets = self.coder.encode(boxes, batch.velocity[owners], self.priors.boxes(positives))
-        errors = self.coder.errors(residuals, targets)
-        box = F.smooth_l1_loss(
-            errors, torch.zeros_like(errors), reduction="none", beta=_SMOOTH_L1_BETA
-        )
+        box = self.coder.loss(residuals, targets, _SMOOTH_L1_BETA, self.weights.velocity)
         direction = F.cross_entropy(bin_logits, self.coder.bins(boxes), reduction="none")
         terms = {
             "classification": focal.view(-1, len(shares)).sum(0) * shares,
-            "box": (box[:, :7].sum(1) + self.weights.velocity * box[:, 7:].sum(1)) * shares[labels],
+            "box": box * shares[labels],
             "direction": direction * shares[labels],
         }
         return {name: getattr(self.weights, name) * term.sum() for name, term in terms.items()}
@@ -134,37 +130,9 @@ class PillarHead(Head):
 
     def _regress(self, features: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
         """(N,) priors -> their (N, R) residuals and (N, 2) direction logits, in fp32."""
-        classes = len(self.classes)
-        values = self.values(features.index_select(0, index // classes).float())
-        values = values.unflatten(1, (classes, len(self.coder.names) + 2))
-        own = values.take_along_dim((index % classes)[:, None, None], 1)[:, 0]
+        values = self.values(features.index_select(0, index // self.priors.per_cell).float())
+        own = self.priors.own_values(values, index)
         return own[:, :-2], own[:, -2:]
-
-
-class Priors(Anchors):
-    """Each class's typical box in every cell. They scale the residuals, and are never matched."""
-
-    def under(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The (P,) priors whose cell's centre lies in a footprint of their class, and their (P,)
-        boxes. A box that covers no centre takes the nearest, and a contested cell the nearer box.
-        """
-        centres, sizes = batch.boxes[:, :2], batch.boxes[:, 3:5]
-        reach = (sizes.norm(dim=1, keepdim=True) + self.spacing) / 2
-        squares = torch.cat([centres - reach, centres + reach], 1)
-        box, prior = self._nearby_pairs(batch, squares, any_class=False)
-        x, y = (self.boxes(prior)[:, :2] - centres[box]).unbind(1)
-        cos, sin = batch.boxes[box, 6].cos(), batch.boxes[box, 6].sin()
-        local = torch.stack([x * cos + y * sin, y * cos - x * sin], 1)
-        distance = x.hypot(y)
-        nearest = distance.new_full((len(sizes),), math.inf).scatter_reduce(
-            0, box, distance, "amin"
-        )
-        claims = (local.abs() <= sizes[box] / 2).all(1) | (distance == nearest[box])
-        order = distance[claims].argsort(stable=True)
-        box, prior = box[claims][order], prior[claims][order]
-        prior, order = prior.sort(stable=True)
-        first = prior.diff(prepend=prior.new_tensor([-1])) > 0
-        return prior[first], box[order][first]
 
 
 def _tower(channels: int, layers: int) -> nn.Sequential:

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from pillars.errors import InputError, require_choice, require_count
 from pillars.geometry.suppression import KINDS, survivors
-from pillars.stages import Level
 from pillars.structures import BoxSlots
 from pillars.task import ObjectClass
 
@@ -76,9 +75,3 @@ class Selection:
         top = torch.where(settled[:, None], top, torch.nan)
         chosen = boxes.take_along_dim(index[..., None] // len(limits), 1)
         return BoxSlots(chosen, top, slot_labels.flatten(1).gather(1, index), top > 0)
-
-
-def common_stride(inputs: Sequence[Level]) -> int:
-    if len({level.stride for level in inputs}) != 1:
-        raise InputError("This head needs a backbone whose maps all have the same stride.")
-    return inputs[0].stride

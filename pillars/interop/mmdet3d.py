@@ -119,6 +119,7 @@ def _encoder(
         "max_pillars_training": None if dynamic else training_cap,
         "cap_rule": "first",
         "padded_slots": not dynamic,
+        "balanced": False,
     }
     return Part(PillarEncoder, arguments), grid
 

@@ -103,6 +103,7 @@ def _encoder(model: Section, data: Section, tensors: Translation) -> tuple[Part,
         "max_pillars_training": caps.get("train"),
         "cap_rule": "random" if shuffled else "first",
         "padded_slots": not dynamic,
+        "balanced": False,
     }
     if dynamic:  # about the same middle, from which `pillar_z` is measured
         x0, y0, z0, x1, y1, z1 = grid.range

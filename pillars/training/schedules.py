@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 from torch import nn, optim
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler, OneCycleLR
 
 from pillars.errors import InputError
+from pillars.training.muon import Muon
 
 Schedule = Callable[[Iterable[nn.Parameter], int], tuple[optim.Optimizer, LRScheduler]]
 
@@ -19,6 +21,8 @@ class OneCycle:
     lr: float
     weight_decay: float = 0.01
     rise: float = 0.4
+    _kind: ClassVar[type[optim.AdamW]] = optim.AdamW
+    _curve: ClassVar[Literal["cos", "linear"]] = "cos"
 
     def __post_init__(self) -> None:
         if self.lr < 0 or self.weight_decay < 0 or not 0 < self.rise < 1:
@@ -27,11 +31,19 @@ class OneCycle:
     def __call__(
         self, parameters: Iterable[nn.Parameter], steps: int
     ) -> tuple[optim.Optimizer, LRScheduler]:
-        optimizer = optim.AdamW(
+        optimizer = self._kind(
             parameters, self.lr, (0.95, 0.99), weight_decay=self.weight_decay, fused=True
         )
         rise = self.rise + 1e-9 * (self.rise * steps == 1)  # torch divides by rise * steps - 1
-        return optimizer, OneCycleLR(optimizer, self.lr, steps, pct_start=rise, div_factor=10.0)
+        return optimizer, OneCycleLR(
+            optimizer, self.lr, steps, pct_start=rise, anneal_strategy=self._curve, div_factor=10.0
+        )
+
+
+class MuonCycle(OneCycle):
+    """`OneCycle` in straight lines, with Muon for the convolutions."""
+
+    _kind, _curve = Muon, "linear"
 
 
 @dataclass(frozen=True)

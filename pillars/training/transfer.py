@@ -14,6 +14,11 @@ from pillars.task import PointFormat, Task
 def transfer_weights(source: Network, target: Network) -> list[str]:
     """Copy what fits -> a line for each tensor that was skipped, wholly or in part."""
     theirs, ours = source.state_dict(), target.state_dict()
+    their_scales, our_scales = (
+        {f"encoder.{name}": scales for name, scales in network.encoder.input_scales().items()}
+        for network in (source, target)
+    )
+    theirs |= {name: theirs[name] * scales for name, scales in their_scales.items()}
     their_axes, our_axes = _named_axes(source), _named_axes(target)
     skipped = [f"{name}: not in this model" for name in theirs if name not in ours]
     copied = 0
@@ -32,6 +37,8 @@ def transfer_weights(source: Network, target: Network) -> list[str]:
         elif unmatched := _copy_by_name(theirs[name], their_axes[name][1], tensor, *our_axes[name]):
             listed = ", ".join(unmatched[:4]) + ", ..." * (len(unmatched) > 4)
             skipped.append(f"{name}: {len(unmatched)} entries are not in both ({listed})")
+        if name in our_scales:
+            tensor /= our_scales[name]
     if not copied:
         raise InputError("weights= has no tensor that fits this model.")
     return skipped
@@ -55,7 +62,10 @@ def adapt_to_sensor(source: Task, network: Network) -> list[str]:
         weight.mul_(weight.new_tensor([gain if own == "intensity" else 1 for own in inputs]))
         # The BatchNorm behind the layer takes away whatever is added to every point.
         if (norm := modules.get(".".join([*name.split(".")[:-2], "norm"]))) is not None:
-            norm.running_mean += weight @ weight.new_tensor([rises.get(own, 0) for own in inputs])
+            in_metres = weight * network.encoder.input_scales().get(name, 1)
+            norm.running_mean += in_metres @ weight.new_tensor(
+                [rises.get(own, 0) for own in inputs]
+            )
         if gain != 1 and "intensity" in inputs:
             changes.append(f"intensity counts {gain:.3g} times as much")
     for name, parameter in network.head.named_parameters():

@@ -6,3 +6,4 @@ encoder:
   max_pillars: 12000
   cap_rule: stop
   padded_slots: true
+  balanced: false

@@ -1,0 +1,20 @@
+"""What heads make of the backbone's maps."""
+
+from collections.abc import Sequence
+
+from pillars.errors import InputError, require_count
+from pillars.stages import Level
+
+
+def head_widths(inputs: Sequence[Level], channels: int | None) -> tuple[int, int]:
+    """-> the width of the joined maps, and a head's own: `channels`, or else a sixth of that."""
+    width = sum(level.channels for level in inputs)
+    channels = channels or max(width // 6, 16)
+    require_count("head.channels", channels, most=4096)
+    return width, channels
+
+
+def common_stride(inputs: Sequence[Level]) -> int:
+    if len({level.stride for level in inputs}) != 1:
+        raise InputError("This head needs a backbone whose maps all have the same stride.")
+    return inputs[0].stride
