@@ -1,19 +1,26 @@
-"""`pillars` may reach `datamodules` and `callbacks` only through `_target_`; and outside its
-command line and training code it may import neither Hydra nor Lightning."""
+"""Imports point one way: a part of the package may import only the layers before its own, and
+Hydra and Lightning only where it is listed. docs/architecture.md describes the layers."""
 
 import ast
 import sys
 from pathlib import Path
 
-OUTER = ("pillars.datamodules", "pillars.callbacks", "datamodules", "callbacks")
-FRAMEWORKS = (
-    "hydra",
-    "omegaconf",
-    "pytorch_lightning",
-    "lightning_fabric",
-    "pillars.cli",
-    "pillars.training",
-)
+LAYERS = [
+    "errors nested jit allocator recompute",
+    "structures grid distributed catalog sparse geometry norm_kernels",
+    "task norm stages console conventions painting",
+    "layers profile io",
+    "encoders backbones heads network benchmark metrics simulation viz",
+    "checkpoint reader",
+    "inference interop evaluation derivation",
+    "export diagnosis training",
+    "cli datamodules callbacks",
+    "__init__ __main__",
+]
+LAYER_OF = {part: number for number, parts in enumerate(LAYERS) for part in parts.split()}
+LIGHTNING_USERS = ("cli", "training", "datamodules", "callbacks")
+USERS = {"hydra": ("cli",), "omegaconf": ("cli",)}
+USERS |= {"pytorch_lightning": LIGHTNING_USERS, "lightning_fabric": LIGHTNING_USERS}
 
 
 def imports(path: Path) -> list[tuple[int, str]]:
@@ -21,19 +28,24 @@ def imports(path: Path) -> list[tuple[int, str]]:
     for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):
             found += [(node.lineno, alias.name) for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            package = path.parent.parts[: len(path.parts) - node.level] if node.level else ()
-            module = [*package, *filter(None, [node.module])]
-            found += [(node.lineno, ".".join([*module, alias.name])) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and not node.level:  # relative ones stay in a part
+            found += [(node.lineno, f"{node.module}.{alias.name}") for alias in node.names]
     return found
+
+
+def allowed(part: str, name: str) -> bool:
+    package, other, *_ = *name.split("."), ""
+    if package == "pillars":
+        return other == part or LAYER_OF[other] < LAYER_OF[part]
+    return package not in LAYERS[-2].split() and part in USERS.get(package, (part,))
 
 
 faults = [
     f"{path}:{line}: must not import {name}"
-    for path in sorted(Path("pillars").rglob("*.py"))
+    for folder in ("pillars", "datamodules", "callbacks")
+    for path in sorted(Path(folder).rglob("*.py"))
     for line, name in imports(path)
-    for banned in OUTER + FRAMEWORKS * (path.parts[1] not in ("cli", "training", "__main__.py"))
-    if f"{name}.".startswith(f"{banned}.")
+    if not allowed(Path(path.parts[folder == "pillars"]).stem, name)
 ]
 print("\n".join(faults) or "Imports point one way.")
 sys.exit(bool(faults))

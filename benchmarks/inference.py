@@ -21,9 +21,10 @@ from benchmarks.real import kitti_clouds, released_checkpoint, ten_sweeps
 from pillars import Detections, Detector
 from pillars.allocator import keep_freed_memory
 from pillars.inference import timing
-from pillars.inference.calibration import spread
+from pillars.inference.calibration import CLOUDS
 from pillars.inference.engine import precisions_for
 from pillars.interop.foreign import import_checkpoint
+from pillars.profile import evenly
 
 TOLERANCES = {"fp32": 1e-3, "bf16": 0.2, "int8": 0.3}
 CENTER = "centerpoint_pillar02_second_secfpn_8xb4-cyclic-20e_nus-3d"
@@ -42,7 +43,10 @@ def is_small_or_far(found):
 
 def kitti():
     clouds, checkpoint = kitti_clouds(), released_checkpoint()
-    calibration, names = spread(kitti_clouds("train")), checkpoint.blueprint.task.class_names
+    calibration, names = (
+        evenly(kitti_clouds("train"), CLOUDS),
+        checkpoint.blueprint.task.class_names,
+    )
     theirs = ask("mmdet3d", "detect", weights=str(MMDET3D_WEIGHTS), clouds=clouds)
     expected = [Detections(**found, class_names=names) for found in theirs["found"]]
     peer = statistics.median(theirs["seconds"])

@@ -9,7 +9,7 @@ from pillars.errors import require_count
 from pillars.inference import Detector
 from pillars.inference.timing import TOTAL, median_seconds
 from pillars.io.files import write_json
-from pillars.profile import spread_over
+from pillars.profile import evenly
 
 
 class Latency(pl.Callback):
@@ -24,7 +24,7 @@ class Latency(pl.Callback):
         if not trainer.is_global_zero:
             return
         reader, device = module.data.evaluation.reader, str(trainer.strategy.root_device)
-        clouds = map(reader.points, spread_over(len(reader), self.frames))
+        clouds = map(reader.points, evenly(range(len(reader)), self.frames))
         median = 1000 * median_seconds(Detector(deepcopy(module.network), device), clouds)[TOTAL]
         write_json(Path(trainer.default_root_dir, "latency.json"), {"ms": median, "device": device})
         say(f"Latency: {median:.1f} ms a frame on {device}, in fp32")

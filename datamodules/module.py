@@ -1,54 +1,20 @@
 """The one LightningDataModule, shared by all datasets."""
 
 import math
-import os
-import signal
-import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
 import pytorch_lightning as pl
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 
 from pillars.errors import InputError
 from pillars.evaluation import Evaluation
 from pillars.reader import Reader
-from pillars.structures import Batch
 
-from .augmentation import Augmentation, Moment
-from .sampling import BatchLayout, Draw, TrainingSampler, evaluation_batches
+from .augmentation import Augmentation
+from .batches import Batches, outlast_signals
+from .sampling import BatchLayout, TrainingSampler, evaluation_batches
 from .survey import Survey
-
-_WORKER_GRACE_SECONDS = 60
-
-
-class Batches(Dataset):
-    """Reads and augments a list of draws."""
-
-    def __init__(
-        self,
-        reader: Reader,
-        augmentations: Sequence[Augmentation] = (),
-        seed: int = 0,
-        epochs: int = 1,
-    ) -> None:
-        self.reader, self.augmentations, self.seed, self.epochs = (
-            reader,
-            augmentations,
-            seed,
-            epochs,
-        )
-
-    def __getitem__(self, draws: Sequence[Draw]) -> Batch:
-        frames = []
-        for draw in draws:
-            frame = self.reader.frame(draw.frame)
-            random = np.random.default_rng([self.seed, draw.epoch, draw.position, 1])
-            for augment in self.augmentations:
-                frame = augment(frame, Moment(random, draw.epoch, self.epochs))
-            frames.append(frame)
-        return Batch.of(frames, [draw.frame for draw in draws])
 
 
 class DetectionData(pl.LightningDataModule):
@@ -60,11 +26,9 @@ class DetectionData(pl.LightningDataModule):
 
     def __init__(self, evaluation: Evaluation, device_batch_size: int, workers: int) -> None:
         super().__init__()
-        self.evaluation, self.device_batch_size, self.workers = (
-            evaluation,
-            device_batch_size,
-            workers,
-        )
+        self.evaluation = evaluation
+        self.device_batch_size = device_batch_size
+        self.workers = workers
         self.fingerprints: dict[str, str] = {}
         self._survey("evaluation", evaluation.reader)
 
@@ -139,20 +103,5 @@ class DetectionData(pl.LightningDataModule):
             num_workers=self.workers,
             persistent_workers=self.workers > 0,
             pin_memory=self._on_gpu(),
-            worker_init_fn=_outlast_signals,
+            worker_init_fn=outlast_signals,
         )
-
-
-def _outlast_signals(_worker: int) -> None:
-    """Schedulers signal every process of a job. A worker that died at once would take the
-    trainer with it before the checkpoint is written."""
-
-    def leave_later(*_: Any) -> None:
-        timer = threading.Timer(_WORKER_GRACE_SECONDS, os._exit, [0])
-        timer.daemon = True
-        timer.start()
-
-    signal.signal(signal.SIGTERM, leave_later)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if hasattr(signal, "SIGUSR1"):
-        signal.signal(signal.SIGUSR1, signal.SIG_IGN)

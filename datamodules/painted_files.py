@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import platformdirs
 
 from pillars.errors import InputError
-from pillars.painting import PREFIX, Camera, painted_classes
+from pillars.geometry.camera import Camera
+from pillars.io.files import cache_folder
+from pillars.painting import PREFIX, painted_classes
 
 from .kitti.reader import kitti_camera
 from .nuscenes.cameras import CameraIndex
@@ -32,7 +33,7 @@ class FilePainter:
         self.painted = [name for name in fields if name.startswith(PREFIX) and name not in columns]
         self.stored_fields = [name for name in fields if name not in self.painted]
         self.order = list(map([*self.stored_fields, *self.painted].index, fields))
-        self.cache = Path(cache or platformdirs.user_cache_dir("pillars")).expanduser()
+        self.cache = cache_folder(cache)
         self._indexes: dict[Path, list[CameraIndex]] = {}
 
     def __call__(self, points: np.ndarray, path: Path) -> np.ndarray:
@@ -43,7 +44,7 @@ class FilePainter:
         if (path.parent.parent / "calib" / f"{path.stem}.txt").is_file():
             cameras = [kitti_camera(path.parent.parent, path.stem)]
             # KITTI's models have seen no point outside the image.
-            points = points[cameras[0].pixels(points, (1, 1))[0]]
+            points = points[cameras[0].sees(points)]
         elif not (cameras := self._nuscenes_cameras(root, path.name)):
             raise InputError(
                 f"This model takes painted points, and {path} has no camera. It must lie in a KITTI"

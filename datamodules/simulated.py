@@ -5,9 +5,10 @@ from functools import lru_cache
 import numpy as np
 
 from pillars.errors import require_choice, require_count
+from pillars.geometry.camera import Camera
 from pillars.geometry.poses import lone_sweep, make_poses
 from pillars.io.points import XYZI
-from pillars.painting import PREFIX, Camera, point_scores
+from pillars.painting import PREFIX, point_scores
 from pillars.reader import Reader, Split
 from pillars.simulation.camera import class_map, class_numbers, facing, intrinsics
 from pillars.simulation.sensor import Sensor

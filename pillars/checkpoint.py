@@ -39,10 +39,16 @@ class Checkpoint:
     path: Path
 
     @classmethod
-    def load(cls, path: PathLike, trust: Trust = None) -> Self:
+    def load(
+        cls, path: PathLike, trust: Trust = None, score_threshold: float | None = None
+    ) -> Self:
+        """A `score_threshold` replaces the head's own."""
         content = read_checkpoint(path)
         try:
             stored = content[KEY]
+            if score_threshold is not None:
+                head = stored["head"]["arguments"]
+                head["nms"] = {**(head.get("nms") or {}), "score_threshold": score_threshold}
             parts = [_part(stage, stored[stage], _trusted(trust)) for stage in STAGES]
             blueprint = Blueprint(Task.from_plain(stored["task"]), *parts)
             weights = stored_weights(content)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from numba.core import event
 from rich import box, get_console, progress
 from rich.table import Table
 from rich.text import Text
@@ -32,6 +33,19 @@ def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
     """A progress bar, in a terminal."""
     quiet = not (is_first_process() and get_console().is_terminal)
     yield from progress.track(items, description, total, transient=True, disable=quiet)
+
+
+class CompilingNotice(event.Listener):
+    """Says once why a command is slow the first time that it needs a kernel."""
+
+    said = False
+
+    def on_start(self, _: object) -> None:
+        if not CompilingNotice.said:
+            say("Compiling kernels for this computer. Later runs will reuse them.")
+        CompilingNotice.said = True
+
+    def on_end(self, _: object) -> None: ...
 
 
 def report_capped_points(encoder: object) -> None:

@@ -1,7 +1,14 @@
 """Errors that the command line prints as one message, without a traceback."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pkgutil import resolve_name
+from typing import Any
+
+MALFORMED = (LookupError, TypeError, ValueError)
+"""What parsing raises when a file is not as it should be."""
 
 
 class InputError(ValueError):
@@ -31,6 +38,31 @@ class RunStopped(RuntimeError):
     def __init__(self, message: str, exit_code: int = 1) -> None:
         super().__init__(message)
         self.exit_code = exit_code
+
+
+@contextmanager
+def reported_as(fault: str, *kinds: type[Exception], remedy: str = "") -> Iterator[None]:
+    """Turns a library's errors of those `kinds` into one about the user's file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except kinds as error:
+        raise InputError(f"{fault} ({error}). {remedy}".strip()) from None
+
+
+def imported(key: str, name: str) -> Any:
+    """What the import path in a setting names."""
+    try:
+        return resolve_name(name)
+    except (Exception, SystemExit) as error:  # importing a user's module can fail in any way
+        raise InputError(f"{key}: {name} cannot be imported: {error!r}") from None
+
+
+def require_extra(extra: str, user: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        command = f'pip install ".[{extra}]"'
+        raise InputError(f"{user} needs the extra `{extra}`. In the Pillars folder, run: {command}")
 
 
 def suggestion(name: object, known: Collection[str]) -> str:

@@ -58,12 +58,10 @@ class Evaluation:
             on_first_process(lambda: self._write(results))
         self.scores = {}
         if self.reader.labelled:
-            official = self.official is not None
-            scores = (
-                on_first_process(lambda: self._ask_kit(results))
-                if official
-                else self.metric.compute()
-            )
+            if self.official is None:
+                scores = self.metric.compute()
+            else:
+                scores = on_first_process(lambda: self._ask_kit(results))
             subset = self.reader.subset or scores["frames"] < len(self.reader) + self.reader.skipped
             self.scores = marked(scores, simulated=self.reader.simulated, subset=subset)
         self.scored, self.results = results, {}

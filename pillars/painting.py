@@ -1,7 +1,6 @@
 """PointPainting: the class scores of camera images, appended to the points that they show."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import torch
 from numba import njit
 
 from pillars.errors import InputError, require_choice
-from pillars.geometry.poses import transform
+from pillars.geometry.camera import Camera
 
 PREFIX = "paint_"
 """A point field named `paint_car` holds the score of the class car."""
@@ -19,22 +18,6 @@ GAIN = 10.0
 tens of metres in the first layer, and a short run never learns to use them."""
 
 _RIDER_REACH = 1.0  # metres
-
-
-@dataclass(frozen=True, eq=False)
-class Camera:
-    image_from_lidar: np.ndarray  # (3, 4) to u * depth, v * depth and depth
-    size: tuple[int, int]  # width, height
-    image: str = ""  # its file, within the dataset
-
-    def pixels(self, points: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, ...]:
-        """(N, 3+) points -> the (K,) that it sees, with their rows and columns in a map of
-        `shape` that is stretched over the image."""
-        u, v, depth = transform(points[:, :3], np.asarray(self.image_from_lidar)).T
-        width, height = self.size[0] * depth, self.size[1] * depth
-        seen = np.flatnonzero((u >= 0) & (u < width) & (v >= 0) & (v < height))
-        rows, columns = v[seen] / height[seen] * shape[0], u[seen] / width[seen] * shape[1]
-        return seen, rows.astype(np.int64), columns.astype(np.int64)
 
 
 def painted_classes(fields: Sequence[str]) -> list[str]:

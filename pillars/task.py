@@ -15,6 +15,7 @@ LAG = "lag"
 
 MAX_LAG = 10.0  # seconds; far above any model's history
 MAX_SWEEPS = 100
+VEHICLE_LENGTH = 3.0  # metres from which a class is vehicle-sized, and must overlap more
 
 
 @dataclass(frozen=True)

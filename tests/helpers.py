@@ -16,7 +16,7 @@ from benchmarks.peers import REPOSITORY
 from pillars import Batch, Frame, Grid, Objects
 from pillars.checkpoint import Checkpoint
 from pillars.geometry import wrap_angle
-from pillars.inference.calibration import simulated_clouds
+from pillars.simulation.samples import simulated_clouds
 from pillars.task import ObjectClass
 
 SMALL_NETWORK = [

@@ -14,6 +14,7 @@ from tests.helpers import CLASSES, GRID, batch_of, cloud
 
 HEADS = {
     "anchor": Part(AnchorHead, {}),
+    "overlap": Part(AnchorHead, {"scores_overlap": True, "velocity": True}),
     "grouped": Part(
         AnchorHead, {"grouped": True, "channels": 8, "velocity": True, "heading": "vector"}
     ),

@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from pillars.errors import InputError
-from pillars.painting import Camera, point_scores
+from pillars.geometry.camera import Camera
+from pillars.painting import point_scores
 
 CLASSES = ["background", "car", "cyclist"]
 # Looks along +x: column 4 - 4y/x, row 2 - 4z/x.

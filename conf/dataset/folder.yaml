@@ -3,6 +3,7 @@
 defaults:
   - override /metric@_global_.metric: lidar
   - override /augmentation@_global_.augmentation: folder
+  - override /optimizer@_global_.optimizer: muon
 
 _target_: pillars.datamodules.folder.FolderReader
 derive: pillars.datamodules.folder.derive_settings

@@ -1,6 +1,7 @@
 # Source: OpenPCDet's 3-class PointPillars (tools/cfgs/kitti_models/pointpillar.yaml).
 # Published on val, 3D moderate R11: Car 77.28, Pedestrian 52.29, Cyclist 62.68.
-# Differences: no point caps, anchors in cell centres and at the paper's heights, NMS per class.
+# Differences: no point caps, balanced encoder inputs, anchors in cell centres and at the paper's
+# heights, NMS per class.
 defaults:
   - override /metric@_global_.metric: kitti
   - override /augmentation@_global_.augmentation: kitti

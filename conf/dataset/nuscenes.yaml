@@ -1,4 +1,5 @@
 # Source: OpenPCDet's nuScenes pillar models; recipe/head names each one and its published score.
+# Difference: balanced encoder inputs.
 defaults:
   - override /metric@_global_.metric: nuscenes
   - override /augmentation@_global_.augmentation: nuscenes

@@ -7,17 +7,17 @@ defaults:
 
 batch_size: 2
 trainer:
-  max_epochs: 32
+  max_epochs: 30
   check_val_every_n_epoch: ${.max_epochs}
 optimizer: { lr: 0.008 }
 dataset:
   grid: { range: [0, -32, -3, 57.6, 32, 1], pillar_size: 0.16 }
   facts:
-    Car: { paste: 30 }
+    Car: { paste: 45 }
     Pedestrian: { paste: 6 }
     Cyclist: { paste: 6 }
 augmentation:
-  paste: { local_ground: true, vary: { flip: [y], turn: 0.3, resize: 0.04 } }
+  paste: { local_ground: true, vary: { flip: [y], turn: 0.6, resize: 0.04 } }
   rotate: { limit: 0.2 }
 encoder: { channels: [32] }
 backbone: { channels: [32, 64, 64], layers: [3, 3, 3], output_channels: 32 }

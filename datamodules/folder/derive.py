@@ -6,25 +6,23 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from pillars.console import track
+from pillars.derivation import Derivation
 from pillars.errors import InputError
 from pillars.geometry.ground import ground_under
 from pillars.io.cloud import XYZI, Cloud
 from pillars.io.points import NUSCENES_COLUMNS, is_nuscenes
-from pillars.profile import ground_shift, measured, sample_of, scale_top, spread_over
+from pillars.profile import evenly, ground_shift, measured, sample_of, scale_top
 from pillars.reader import missing_dataset
 from pillars.task import LAG, PointFormat
 
 from .files import FolderFiles
 from .recipe import derive_classes, derive_grid, derive_schedule
 from .region import outline, polygon, within, without_strays
-
-if TYPE_CHECKING:
-    from pillars.cli.deriving import Derivation
 
 _CLOUDS = 32  # that are read; all the labels are
 _MAX_CLASSES = 100
@@ -59,7 +57,7 @@ class _Boxes:
         return cls(frames, usual, np.concatenate(boxes), np.array(owners))
 
 
-def derive_settings(run: "Derivation") -> None:
+def derive_settings(run: Derivation) -> None:
     folder = _open(run)
     # A folder may be there only to be scored.
     as_in_training = run.get("split") in (None, run.get("dataset.val_split"))
@@ -100,7 +98,7 @@ def derive_settings(run: "Derivation") -> None:
     derive_schedule(run, len(labels.frames), len(classes))
 
 
-def _open(run: "Derivation") -> FolderFiles:
+def _open(run: Derivation) -> FolderFiles:
     dataset = run.get("dataset")
     if not (root := Path(str(dataset["root"]))).is_dir():
         raise missing_dataset(root, "folder", "it is not a folder")
@@ -129,13 +127,13 @@ def _sample(
 ) -> dict[int, Cloud]:
     """Some of the clouds that can be read, by their place in `frames`."""
     clouds = {}
-    for number in spread_over(len(frames), _CLOUDS):
+    for number in evenly(range(len(frames)), _CLOUDS):
         with suppress(InputError):
             clouds[number] = folder.cloud(frames[number], fields)
     return clouds or {0: folder.cloud(frames[0], fields)}
 
 
-def _derive_points(run: "Derivation", clouds: Sequence[Cloud]) -> PointFormat:
+def _derive_points(run: Derivation, clouds: Sequence[Cloud]) -> PointFormat:
     def top(name: str) -> float | None:
         columns = (sample_of(c.points)[:, c.fields.index(name)] for c in clouds if name in c.fields)
         return scale_top(np.concatenate([np.zeros(0), *columns]))

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from pillars.benchmark import Benchmark
 from pillars.console import track
 from pillars.conventions import better_convention
 from pillars.errors import InputError, InputErrors
 from pillars.geometry import points_in_boxes
-from pillars.geometry.kernels import footprint_ious
 from pillars.geometry.poses import lone_sweep
-from pillars.profile import spread_over
-from pillars.reader import Benchmark, LidarBenchmark, Reader, Split
-from pillars.structures import OTHER, Detections, Frame, Objects, label_names
+from pillars.profile import evenly
+from pillars.reader import Reader, Split
+from pillars.structures import OTHER, Frame, Objects, label_names
 
 from ..cache import in_threads
+from .benchmark import FolderBenchmark
 from .files import FolderFiles
 from .region import polygon, within
 
@@ -105,7 +106,7 @@ class FolderReader(Reader):
         return {"lidar": FolderBenchmark}
 
     def _doubt_about_boxes(self) -> str | None:
-        boxes = {i: self.objects(i).boxes for i in spread_over(len(self), _FRAMES_FOR_CONVENTION)}
+        boxes = {i: self.objects(i).boxes for i in evenly(range(len(self)), _FRAMES_FOR_CONVENTION)}
         if verdict := better_convention((self.points(i), own) for i, own in boxes.items()):
             return verdict.message(self.convention)
         # Round things hold the same points at any yaw.
@@ -113,28 +114,3 @@ class FolderReader(Reader):
         if (yaws > 4 * np.pi).sum() > len(yaws) / 10:
             return f"Yaw goes up to {yaws.max():.0f}. Set dataset.convention=[degrees]"
         return None
-
-
-class FolderBenchmark(LidarBenchmark):
-    """Outside the labelled region, a detection is no false positive. Saved results are in the
-    files' own coordinates."""
-
-    reader: FolderReader
-
-    def result(self, index: int, found: Detections) -> Detections:
-        if (region := self.reader.region) is None or not self.reader.labelled:
-            return found
-        on_label = footprint_ious(found.boxes, self.truth(index).boxes).any(1)
-        return found.take(within(found.boxes, region) | on_label)
-
-    def write(self, results: Mapping[int, Detections], folder: Path) -> Path:
-        origins = (self.reader.folder.origin(self.reader.ids[index]) for index in results)
-        moved = zip(results, map(Detections.moved, results.values(), origins), strict=True)
-        return super().write(dict(moved), folder)
-
-    def read(self, path: Path) -> dict[int, Detections]:
-        results = super().read(path)
-        for index, found in results.items():
-            boxes = self.reader.folder.from_map(self.reader.ids[index], found.boxes)
-            results[index] = self.result(index, replace(found, boxes=boxes))
-        return results

@@ -2,30 +2,28 @@
 
 import math
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from pillars.derivation import Derivation
 from pillars.errors import InputError, suggestion
-from pillars.task import Task
-
-if TYPE_CHECKING:
-    from pillars.cli.deriving import Derivation
+from pillars.task import VEHICLE_LENGTH, Task
 
 Facts = dict[str, dict[str, Any]]
 
 _STRIDE = 16  # pillars; the coarsest of the built-in backbones
 _FEWEST_CELLS, _MOST_CELLS = 128, 512  # along the side of a square of the grid's area
 _PILLAR_SIZES = np.outer([0.001, 0.01, 0.1, 1], [1, 1.25, 1.6, 2, 2.5, 3.2, 4, 5, 6.4, 8]).ravel()
-_MOST_PASTED, _PASTED_AREA = 15, 0.15
-_VEHICLE_LENGTH = 3.0
+_MOST_PASTED, _PASTED_AREA = 30, 0.15
+_PASTED_TURN = 0.6  # radians
 _FULL_NETWORK_FRAMES = 2000
 _SMALL_NETWORK = {"channels": [32, 64, 64], "layers": [2, 3, 4], "output_channels": 32}
 _FULL_NETWORK = {"channels": [64, 128, 256], "layers": [4, 6, 6], "output_channels": 128}
 
 
 def derive_classes(
-    run: "Derivation",
+    run: Derivation,
     names: np.ndarray,
     boxes: np.ndarray,
     region: np.ndarray,
@@ -48,7 +46,7 @@ def derive_classes(
         facts: dict[str, Any] = {}
         if len(own := boxes[names == name]):
             z, *size = (float(f"{value:.3g}") for value in np.median(own[:, 2:6], 0))
-            match = [0.6, 0.45] if max(size[:2]) >= _VEHICLE_LENGTH else [0.5, 0.35]
+            match = [0.6, 0.45] if max(size[:2]) >= VEHICLE_LENGTH else [0.5, 0.35]
             paste = min(_MOST_PASTED, math.ceil(len(own) / 10), int(room / (size[0] * size[1])))
             facts, reason = {"size": size, "z": z, "match": match}, f"{len(own)} boxes"
             if kind := known.get(name.lower()):
@@ -62,7 +60,7 @@ def derive_classes(
 
 
 def derive_grid(
-    run: "Derivation",
+    run: Derivation,
     classes: Facts,
     boxes: np.ndarray,
     region: np.ndarray,
@@ -74,12 +72,15 @@ def derive_grid(
     if (given := run.get("dataset.grid.range")) is not None and np.shape(given) == (6,):
         low, high = np.reshape(given, (2, 3))[:, :2].astype(float)
     mirrored = np.minimum(-low, high) > 0.6 * np.maximum(-low, high)
-    run.fill("augmentation.flip.axes", ["xy"[a] for a in np.flatnonzero(mirrored)], "the range")
+    axes = ["xy"[axis] for axis in np.flatnonzero(mirrored)]
+    axes = run.fill("augmentation.flip.axes", axes, "the range")
+    run.fill("augmentation.paste.vary.flip", list(axes), "the scene's flips")
     reach = np.maximum(-low, high)
     middle = np.where(mirrored, 0, (low + high) / 2)
     extent = np.where(mirrored & (given is None), 2 * reach, high - low)
     turn = min(math.pi / 4, extent.min() / 4 / max(np.hypot(*middle), 1e-9))
-    run.fill("augmentation.rotate.limit", round(float(turn), 2), "the range")
+    turn = run.fill("augmentation.rotate.limit", round(float(turn), 2), "the range")
+    run.fill("augmentation.paste.vary.turn", min(turn, _PASTED_TURN), "the scene's turns")
 
     side = math.sqrt(abs(extent.prod())) or 1
     narrowest = min(min(facts["size"][:2]) for facts in classes.values())
@@ -112,7 +113,7 @@ def derive_grid(
     )
 
 
-def derive_schedule(run: "Derivation", frames: int, classes: int) -> None:
+def derive_schedule(run: Derivation, frames: int, classes: int) -> None:
     """Few frames get a small network and small batches, which learn in minutes on a CPU."""
     reason, full = f"{frames} frames", frames >= _FULL_NETWORK_FRAMES
     run.fill("encoder.channels", [64 if full else 32], reason)

@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from pillars.benchmark import Benchmark
 from pillars.errors import InputError, suggestion
+from pillars.geometry.camera import Camera
 from pillars.geometry.poses import lone_sweep
 from pillars.io.cloud import finite_rows
 from pillars.io.files import official_split, read_rows
 from pillars.io.kitti import Calibration, KittiObjects, read_road_plane
 from pillars.io.points import read_floats, require_whole_rows
-from pillars.painting import Camera
-from pillars.reader import Benchmark, Split, missing_dataset
+from pillars.reader import Split, missing_dataset
 from pillars.structures import Objects, label_names
 from pillars.task import LAG
 
-from ..painting import CameraReader, ScoreSource
+from ..camera_reader import CameraReader
+from ..painting import ScoreSource
 from .benchmark import KittiBenchmark
 
 _SUFFIXES = {
@@ -70,7 +72,7 @@ class KittiReader(CameraReader):
         form = self.split.task.points
         points = finite_rows(read_floats(self.path("velodyne", index), form.columns))
         if self.camera_view:
-            points = points.compress(self.calibration(index).sees(points), 0)
+            points = points.compress(self.calibration(index).camera().sees(points), 0)
         points = points.take(self.columns, 1)
         if LAG in form.fields:  # KITTI has no earlier sweeps
             return lone_sweep(points, form.ego_radius)
@@ -149,7 +151,7 @@ def kitti_camera(folder: Path, name: str) -> Camera:
     """The left colour camera of a frame in `training` or `testing`."""
     image = f"{folder.name}/image_2/{name}.png"
     found = Calibration.read(folder / "calib" / f"{name}.txt", _png_size(folder.parent / image))
-    return Camera(found.projection @ found.camera_from_lidar, found.image_size, image)
+    return found.camera(image)
 
 
 def _official_splits() -> dict[str, list[str]]:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from pillars.benchmark import Benchmark
 from pillars.geometry.poses import make_poses, transform_boxes, turn_vectors
 from pillars.io import nuscenes
 from pillars.io.nuscenes import NuScenesBoxes
 from pillars.metrics.nuscenes import NuScenesTruth
 from pillars.painting import painted_classes
-from pillars.reader import Benchmark
 from pillars.structures import OTHER, Detections, label_names
 
 _FILE_NAME = "results.json"

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from pillars.errors import InputError
-from pillars.painting import Camera
+from pillars.geometry.camera import Camera
 
 from ..cache import cached, save_arrays, stamp
 from .index import poses_of, read_table, records_of, table_files

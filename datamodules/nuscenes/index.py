@@ -16,6 +16,7 @@ import numpy as np
 from pillars.console import say
 from pillars.errors import InputError
 from pillars.geometry.poses import make_poses
+from pillars.io.files import read_json
 from pillars.io.nuscenes import ATTRIBUTES, column
 
 from ..cache import Arrays, cached, save_arrays, stamp
@@ -159,12 +160,7 @@ def read_table(tables: Path, name: str, **more_fields: Any) -> list[Any]:
     path = tables / f"{name}.json"
     fields = {"token": str, **_TABLES[name], **more_fields}
     row: Any = msgspec.defstruct(name, list(fields.items()), gc=False)
-    try:
-        return msgspec.json.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), type=list[row])
-    except msgspec.DecodeError as error:
-        raise InputError(
-            f"{path} is not a whole nuScenes table ({error}). Unpack it again."
-        ) from None
+    return read_json(path, list[row], "a whole nuScenes table", "Unpack it again.")
 
 
 def _positions(rows: list[Any]) -> dict[str, int]:

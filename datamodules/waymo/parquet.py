@@ -4,15 +4,15 @@ Parquet cannot serve a single frame quickly, so the frames in use are decoded on
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Container, Iterator, Sequence
+from contextlib import AbstractContextManager
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pillars.errors import InputError
+from pillars.errors import InputError, reported_as
 from pillars.io.waymo import columns
 from pillars.io.waymo.range_images import Lidar, Scan, no_points
 
@@ -94,10 +94,8 @@ class ParquetSegment(Segment):
         for time, laser, images in self._images(
             "lidar", columns.IMAGES[: self.sensors.returns], frame_at
         ):
-            with self._naming("lidar_pose"):
-                poses = (
-                    pixel_poses.take(time)[0] if laser == 1 else None
-                )  # only the top one has them
+            with self._naming("lidar_pose"):  # only the top LiDAR has them
+                poses = pixel_poses.take(time)[0] if laser == 1 else None
             with self._naming("lidar"):
                 pose = index["pose"][frame_at[time]]
                 scans[time][laser] = [lidars[laser].scan(image, poses, pose) for image in images]
@@ -111,7 +109,7 @@ class ParquetSegment(Segment):
             )
 
     def _images(
-        self, component: str, names: Sequence[str], times: Any
+        self, component: str, names: Sequence[str], wanted: Container[int]
     ) -> Iterator[tuple[int, int, list[np.ndarray]]]:
         """The timestamp, laser and images of each wanted row, a few rows in memory at a time."""
         fields = [f"{name}.{part}" for name in names for part in ("values", "shape")]
@@ -120,21 +118,10 @@ class ParquetSegment(Segment):
                 self._path(component), buffer_size=1 << 20, pre_buffer=False
             )
             for rows in file.iter_batches(5, columns=[columns.TIME, columns.LASER, *fields]):
-                keys = zip(
-                    rows[columns.TIME].to_pylist(), rows[columns.LASER].to_pylist(), strict=True
-                )
-                for row, (time, laser) in enumerate(keys):
-                    if time in times and laser in self.sensors.lidars:
-                        parts = [(rows[f"{n}.values"][row], rows[f"{n}.shape"][row]) for n in names]
-                        yield (
-                            time,
-                            laser,
-                            [
-                                v.values.to_numpy().reshape(s.as_py())
-                                for v, s in parts
-                                if v.is_valid
-                            ],
-                        )
+                times, lasers = rows[columns.TIME].to_pylist(), rows[columns.LASER].to_pylist()
+                for row, (time, laser) in enumerate(zip(times, lasers, strict=True)):
+                    if time in wanted and laser in self.sensors.lidars:
+                        yield time, laser, _images_in(rows, row, names)
 
     def _table(self, component: str, names: Sequence[str]) -> Any:
         with self._naming(component):
@@ -144,16 +131,9 @@ class ParquetSegment(Segment):
     def _path(self, component: str) -> Path:
         return self.folder / component / f"{self.name}.parquet"
 
-    @contextmanager
-    def _naming(self, component: str) -> Iterator[None]:
-        try:
-            yield
-        except InputError:
-            raise
-        except (LookupError, OSError, ValueError) as error:
-            raise InputError(
-                f"{self._path(component)} is truncated or not Waymo's ({error}). Download it again."
-            ) from None
+    def _naming(self, component: str) -> AbstractContextManager[None]:
+        fault = f"{self._path(component)} is truncated or not Waymo's"
+        return reported_as(fault, LookupError, OSError, ValueError, remedy="Download it again.")
 
 
 class _InOrder:
@@ -167,3 +147,8 @@ class _InOrder:
         while time not in self._ahead and (row := next(self._rows, None)):
             self._ahead[row[0]] = row[2]
         return self._ahead.pop(time)
+
+
+def _images_in(rows: Any, row: int, names: Sequence[str]) -> list[np.ndarray]:
+    parts = [(rows[f"{name}.values"][row], rows[f"{name}.shape"][row]) for name in names]
+    return [flat.values.to_numpy().reshape(shape.as_py()) for flat, shape in parts if flat.is_valid]

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from pillars.benchmark import Benchmark
 from pillars.console import say, track
 from pillars.errors import InputError, require_choice, require_count
 from pillars.geometry.poses import merge_sweeps, turn_vectors
 from pillars.io.cloud import finite_rows
 from pillars.io.waymo.objects import CLASSES, FrameKey
 from pillars.io.waymo.range_images import COLUMNS, LIDARS
-from pillars.reader import Benchmark, Reader, Split, missing_dataset
+from pillars.reader import Reader, Split, missing_dataset
 from pillars.structures import OTHER, Objects, label_names
 
 from ..cache import in_threads
@@ -80,13 +81,8 @@ class WaymoReader(Reader):
         needs = [(s, self._needed_frames(number)) for number, s in enumerate(self.segments)]
         if fresh := [frames for segment, frames in needs if segment.needs_decoding(frames)]:
             self._state_disk_cost(len(fresh), sum(map(len, fresh)))
-        list(
-            track(
-                in_threads(lambda need: need[0].prepare_points(need[1]), needs),
-                "Decoding",
-                len(needs),
-            )
-        )
+        decoded = in_threads(lambda need: need[0].prepare_points(need[1]), needs)
+        list(track(decoded, "Decoding", len(needs)))
 
     def points(self, index: int) -> np.ndarray:
         form = self.split.task.points

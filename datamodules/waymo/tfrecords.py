@@ -1,15 +1,14 @@
 """v1: a TFRecord file per segment. Points are decoded in place, so they cost no disk."""
 
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from pillars.errors import InputError
+from pillars.errors import InputError, reported_as
 from pillars.io.waymo import messages
 from pillars.io.waymo.range_images import Scan, scan_of_frame
 from pillars.io.waymo.records import read_records
@@ -48,14 +47,9 @@ class RecordSegment(Segment):
             raise InputError(f"{self.path} is empty. Download it again.")
         return context, np.array(frames, FRAME), np.array(labels, LABEL)
 
-    @contextmanager
-    def _naming_the_file(self) -> Iterator[None]:
-        try:
-            yield
-        except (DecodeError, KeyError, ValueError, zlib.error) as error:
-            raise InputError(
-                f"{self.path} does not hold Waymo perception frames ({error})."
-            ) from None
+    def _naming_the_file(self) -> AbstractContextManager[None]:
+        fault = f"{self.path} does not hold Waymo perception frames"
+        return reported_as(fault, DecodeError, KeyError, ValueError, zlib.error)
 
 
 def _label(frame: int, label: Any) -> tuple[Any, ...]:

@@ -27,7 +27,12 @@ _MODULES = {"import": "convert", "inspect": "inspection", "list": "listing"}
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command -> its exit code. `sys.argv` is left as it is: DDP's children re-run it."""
     options = _parser().parse_intermixed_args(arguments)
-    from pillars.distributed import is_first_process  # only now, since it loads torch
+    # Only now, since they load torch and numba.
+    from numba.core.event import install_listener
+
+    from pillars.cli.config import Request
+    from pillars.console import CompilingNotice
+    from pillars.distributed import is_first_process
 
     def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
         if is_first_process():
@@ -35,8 +40,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     warnings.showwarning = show_warning
     try:
-        from pillars.cli.config import Request
-
         request = Request.of(
             options.command, options.settings, options.config_dir, options.multirun
         )
@@ -46,7 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             importlib.import_module("pillars.cli.sweep").run(request)
         else:
             module = _MODULES.get(options.command, options.command)
-            importlib.import_module(f"pillars.cli.{module}").run(request)
+            with install_listener("numba:compile", CompilingNotice()):
+                importlib.import_module(f"pillars.cli.{module}").run(request)
     except RunStopped as stop:
         if is_first_process():  # the others leave quietly, lest a launcher kill it mid-sentence
             print(stop, file=sys.stderr)

@@ -6,16 +6,16 @@ from pathlib import Path
 import torch
 
 from pillars.allocator import keep_freed_memory
+from pillars.cli.clouds import CloudSettings
 from pillars.cli.config import Request, checked
-from pillars.cli.feeding import CloudSettings
 from pillars.cli.folders import require_new
 from pillars.cli.settings import Count
 from pillars.console import show_table
 from pillars.inference import Detector
-from pillars.inference.calibration import simulated_clouds
 from pillars.inference.engine import precisions_for
 from pillars.inference.timing import TOTAL, median_seconds
 from pillars.io.files import write_json
+from pillars.simulation.samples import simulated_clouds
 
 
 @dataclass
@@ -34,24 +34,19 @@ def run(request: Request) -> None:
     keep_freed_memory()
     network, wanted = settings.network(), settings.precision
     clouds = [item.points for item in settings.first_inputs(network.task, settings.clouds)]
-    clouds = (
-        clouds or [cloud.numpy() for cloud in simulated_clouds(network.task)][: settings.clouds]
-    )
+    if not clouds:
+        clouds = [cloud.numpy() for cloud in simulated_clouds(network.task)][: settings.clouds]
+    precisions = [wanted] if isinstance(wanted, str) else wanted or precisions_for(settings.device)
     times = {}
-    for precision in (
-        [wanted] if isinstance(wanted, str) else wanted or precisions_for(settings.device)
-    ):
+    for precision in precisions:
         detector = Detector(
             network, settings.device, precision, compile=settings.compile, calibration=clouds
         )
         seconds = median_seconds(detector, clouds, settings.repeats)
         times[detector.precision] = {stage: 1000 * value for stage, value in seconds.items()}
-    on_gpu = detector.device.type == "cuda"
-    hardware = (
-        torch.cuda.get_device_name(detector.device)
-        if on_gpu
-        else f"{torch.get_num_threads()} CPU threads"
-    )
+    hardware = f"{torch.get_num_threads()} CPU threads"
+    if detector.device.type == "cuda":
+        hardware = torch.cuda.get_device_name(detector.device)
     kind = "SIMULATED clouds" if settings.input is None else "cloud(s)"
     size = sum(map(len, clouds)) // len(clouds)
     rows = [[stage, *(f"{own[stage]:.2f} ms" for own in times.values())] for stage in seconds]

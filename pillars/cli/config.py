@@ -22,9 +22,10 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from pillars.catalog import Source, installed_sources, require_no_clash
 from pillars.cli.overrides import PATH_KEYS, Override
 from pillars.errors import InputError, suggestion
+from pillars.io.files import absolute
+from pillars.nested import Config, assign, dotted_keys, lookup
 
 T = TypeVar("T")
-Config = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Request:
         derived = ("dataset.facts", "dataset.scaling") * ("dataset=folder" in arguments)
         overrides = [Override.of(argument, sweep, derived) for argument in arguments]
         config_dir = config_dir or cls(command, overrides, None).typed("config_dir")
-        folder = None if config_dir is None else Path(config_dir).expanduser().absolute()
+        folder = None if config_dir is None else absolute(config_dir)
         if folder is not None and not folder.is_dir():
             raise InputError(f"The config folder {folder} does not exist.")
         return cls(command, [o for o in overrides if o.key != "config_dir"], folder)
@@ -88,7 +89,7 @@ class Request:
             config["config_dir"] = str(self.config_dir)
         for key in PATH_KEYS:
             if (path := lookup(config, key)) is not None:
-                assign(config, key, str(Path(str(path)).expanduser().absolute()))
+                assign(config, key, str(absolute(path)))
         return config
 
     def as_yaml(self) -> str:
@@ -106,10 +107,10 @@ class Request:
             return f"`pillars {self.command}` needs {error.full_key}=..."
         if isinstance(error, MissingConfigException) and error.missing_cfg_file:
             group, _, name = error.missing_cfg_file.rpartition("/")
-            extra = " Launchers come with the extras `joblib` and `submitit`." * (
-                group == "hydra/launcher"
-            )
-            return f"There is no {group}={name}. {suggestion(name, error.options or [])}{extra}"
+            hint = suggestion(name, error.options or [])
+            if group == "hydra/launcher":
+                hint += " Launchers come with the extras `joblib` and `submitit`."
+            return f"There is no {group}={name}. {hint}"
         if unknown := re.match(r"Could not override '([^']+)'", text):
             return f"There is no setting {unknown[1]}. {self._suggest(unknown[1])}"
         if twice := re.match(r"(\w+) appears more than once|Multiple values for (\w+)", text):
@@ -125,7 +126,7 @@ class Request:
         choices = [o for o in self.overrides if o.key in groups and "," not in o.text]
         if key in [o.key for o in choices]:
             return f"`pillars {self.command}` does not use that group."
-        known = list(_keys(yaml.safe_load(replace(self, overrides=choices).as_yaml())))
+        known = list(dotted_keys(yaml.safe_load(replace(self, overrides=choices).as_yaml())))
         if key == "dataset.root":
             return "Choose a dataset that has files, as in dataset=kitti."
         return suggestion(key, [*known, *groups])
@@ -153,21 +154,3 @@ def allow_local_imports(config_dir: str | Path | None) -> None:
     come last, so that they cannot shadow an installed package."""
     folders = [] if config_dir is None else [Path(config_dir), Path(config_dir).parent]
     sys.path += [name for name in map(str, [*folders, Path.cwd()]) if name not in sys.path]
-
-
-def lookup(config: Any, key: str) -> Any:
-    for part in key.split("."):
-        config = config.get(part) if isinstance(config, dict) else None
-    return config
-
-
-def assign(config: Config, key: str, value: Any) -> None:
-    parent, _, leaf = key.rpartition(".")
-    (lookup(config, parent) if parent else config)[leaf] = value
-
-
-def _keys(config: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in config.items():
-        yield f"{prefix}{key}"
-        if isinstance(value, dict):
-            yield from _keys(value, f"{prefix}{key}.")

@@ -9,7 +9,7 @@ import torch
 from msgspec import Meta
 
 from pillars.checkpoint import Checkpoint
-from pillars.cli.config import Config, Request, checked
+from pillars.cli.config import Request, checked
 from pillars.cli.instantiate import blaming, instantiate, instantiate_all
 from pillars.cli.runs import Run, open_run
 from pillars.cli.settings import RunSettings
@@ -24,15 +24,16 @@ from pillars.evaluation import (
     report,
     require_whole_submission,
 )
-from pillars.inference.calibration import spread
-from pillars.inference.detector import with_score_threshold
+from pillars.inference.calibration import CLOUDS
 from pillars.inference.engine import Engine
 from pillars.io.files import write_json
 from pillars.io.waymo.objects import WaymoBoxes, read_objects
 from pillars.metrics import DetectionMetric
 from pillars.metrics.base import Scores
 from pillars.metrics.official import OfficialScorer
+from pillars.nested import Config
 from pillars.network import Network
+from pillars.profile import evenly
 from pillars.structures import OTHER, label_names
 from pillars.task import Task
 from pillars.viz.recording import Recording
@@ -114,13 +115,11 @@ def _score_checkpoint(
 
     assert settings.checkpoint is not None
     settings.hardware().environment()
-    checkpoint = Checkpoint.load(settings.checkpoint, settings.trust)
-    checkpoint = with_score_threshold(checkpoint, settings.score_threshold)
+    checkpoint = Checkpoint.load(settings.checkpoint, settings.trust, settings.score_threshold)
     network = checkpoint.network()
-    typed = [text.lstrip("+").partition("=")[0] for text in run.overrides]
-    if unused := [key for key in typed if key.startswith(_MODEL_KEYS)]:
+    if unused := [key for key in run.typed_keys if key.startswith(_MODEL_KEYS)]:
         say(f"Unused, since the checkpoint holds the model's settings: {', '.join(unused)}")
-    sweeps = settings.dataset["sweeps"] if "dataset.sweeps" in typed else None
+    sweeps = settings.dataset["sweeps"] if "dataset.sweeps" in run.typed_keys else None
     task = _task_for(checkpoint.blueprint.task, settings.task(), sweeps)
     evaluation = Evaluation(settings.reader(task, settings.split), metric, run.folder, official)
     data = settings.evaluation_data(evaluation)
@@ -132,12 +131,13 @@ def _score_checkpoint(
             settings.trainer, run.folder, instantiate_all("callbacks", settings.callbacks)
         )
     reader = evaluation.reader
+    clouds = map(reader.points, evenly(range(len(reader)), CLOUDS))
     engine = partial(
         Engine,
         precision=settings.precision or _PRECISIONS[trainer.precision],
         flip=settings.flip,
         compile=settings.compile,
-        calibration=(torch.tensor(reader.points(index)) for index in spread(range(len(reader)))),
+        calibration=map(torch.tensor, clouds),
     )
     module = DetectionModule(checkpoint.blueprint, network, engine=engine)
     trainer.validate(module, datamodule=data, verbose=False)

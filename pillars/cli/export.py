@@ -1,18 +1,17 @@
 """`pillars export`"""
 
 from dataclasses import dataclass
-from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pillars.cli.clouds import CloudSettings
 from pillars.cli.config import Request, checked
-from pillars.cli.feeding import CloudSettings
 from pillars.cli.folders import new_folder, require_new
 from pillars.console import say
-from pillars.errors import InputError, require_choice
+from pillars.errors import require_choice, require_extra
 from pillars.export.checking import (
     DENSE_POINTS,
     FP16,
@@ -42,12 +41,10 @@ def run(request: Request) -> None:
     settings = checked(request.compose(), ExportSettings)
     require_choice("target", settings.target, ("onnx", "tensorrt", "autoware"))
     settings.precision = settings.precision or ("fp16" if settings.target == "tensorrt" else "fp32")
-    require_choice(
-        "precision", settings.precision, ["fp32", *["fp16"] * (settings.target != "onnx")]
-    )
+    precisions = ["fp32"] if settings.target == "onnx" else ["fp32", "fp16"]
+    require_choice("precision", settings.precision, precisions)
     require_new("reference", settings.reference)
-    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
-        raise InputError("`pillars export` needs the extra: pip install 'pillars[export]'")
+    require_extra("export", "`pillars export`", "onnx", "onnxruntime", "onnxscript")
     if settings.target != "autoware" and settings.output is not None:
         require_new("output", output := Path(settings.output))
         _export(settings, output.parent, output.name)

@@ -1,25 +1,18 @@
 """From point files to a model's input, with a word on what does not suit the model."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import islice
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import torch
-from msgspec import Meta
 
-from pillars.checkpoint import Checkpoint
-from pillars.cli.config import Config, allow_local_imports
-from pillars.cli.instantiate import instantiate
 from pillars.console import say
 from pillars.errors import InputError
-from pillars.inference.detector import model_input, with_score_threshold
 from pillars.io.cloud import Cloud
 from pillars.io.sources import Sources
-from pillars.network import Network
 from pillars.profile import differences, sample_of, trained_ground
 from pillars.task import LAG, Task
 
@@ -33,60 +26,6 @@ class Input:
     cloud: Cloud
     points: np.ndarray  # (N, D) as the model takes them
     lift: float  # added to z
-
-
-@dataclass
-class CloudSettings:
-    """Of the commands that run a checkpoint on point files."""
-
-    checkpoint: str
-    input: str | None
-    score_threshold: float | None
-    columns: list[str] | None
-    dtype: str | None
-    topic: str | None
-    z_offset: float | None
-    intensity_factor: Annotated[float, Meta(ge=0)]
-    painting: Config
-    trust: str | list[str] | None
-    config_dir: str | None
-
-    def network(self) -> Network:
-        allow_local_imports(self.config_dir)
-        checkpoint = Checkpoint.load(self.checkpoint, self.trust)
-        return with_score_threshold(checkpoint, self.score_threshold).network()
-
-    def feed(self, task: Task, optional: Sequence[str] = ()) -> "Feed":
-        if self.input is None:
-            raise InputError("input= needs a path.")
-        form, columns = task.points, self.columns
-        fields = form.fields if LAG in (columns or ()) else form.sensor_fields
-        painter = instantiate(
-            "painting", self.painting, fields=fields, columns=columns or form.columns
-        )
-        optional = [*[LAG] * (LAG in form.fields and not painter.painted), *optional]
-        needed = [f for f in painter.stored_fields if f != "intensity" or self.intensity_factor]
-        sources = Sources(
-            Path(self.input),
-            form,
-            fields=needed,
-            optional=[name for name in optional if name not in needed],
-            columns=columns,
-            dtype=self.dtype,
-            topic=self.topic,
-        )
-        return Feed(sources, task, painter, self.z_offset, self.intensity_factor)
-
-    def first_inputs(self, task: Task, count: int) -> list[Input]:
-        """With all the model's fields; none if there is no `input`."""
-        if self.input is None:
-            return []
-        items = list(islice(feed := self.feed(task), count))
-        if feed.failures:
-            raise InputError(feed.failures[0])
-        return [
-            replace(item, points=model_input(task.points, item.points).numpy()) for item in items
-        ]
 
 
 @dataclass
@@ -109,10 +48,9 @@ class Feed:
                     raise cloud
                 item = self._prepare(name, cloud)
             except InputError as error:  # one bad file must not cost the others' boxes
-                remedy = " To go without it, give intensity_factor=0" * (
-                    "no intensity" in str(error)
-                )
-                self.failures.append(f"{error}{remedy}")
+                self.failures.append(str(error))
+                if "no intensity" in str(error):
+                    self.failures[-1] += " To go without it, give intensity_factor=0"
                 say(f"Skipped: {self.failures[-1]}")
                 continue
             self.dropped.update(cloud.dropped)

@@ -13,7 +13,7 @@ from pillars.console import report_capped_points, say
 from pillars.distributed import is_first_process
 from pillars.evaluation import report
 from pillars.network import Network
-from pillars.profile import measured, spread_over
+from pillars.profile import evenly, measured
 from pillars.reader import Reader
 from pillars.task import Task
 from pillars.training.module import DetectionModule
@@ -27,7 +27,7 @@ _FRAMES_MEASURED = 16
 def fit(run: Run) -> None:
     settings = checked(_with_log_folder(run), RunSettings)
     settings.hardware().environment()
-    if derived := settings.derive([text.lstrip("+~").partition("=")[0] for text in run.overrides]):
+    if derived := settings.derive(run.typed_keys):
         run.save_config(derived)
         run.note(derived={entry.key: entry.value for entry in settings.derived})
     blueprint = settings.blueprint()
@@ -94,7 +94,7 @@ def _with_log_folder(run: Run) -> dict:
 
 
 def _with_sensor_facts(task: Task, reader: Reader) -> Task:
-    clouds = map(reader.points, spread_over(len(reader), _FRAMES_MEASURED))
+    clouds = map(reader.points, evenly(range(len(reader)), _FRAMES_MEASURED))
     return replace(task, points=measured(task.points, clouds))
 
 

@@ -13,14 +13,15 @@ from pillars.cli.instantiate import blaming
 from pillars.cli.settings import Count, RunSettings
 from pillars.console import say
 from pillars.diagnosis.caps import CapLoss, study_caps
-from pillars.diagnosis.census import Census, evenly
+from pillars.diagnosis.census import Census
 from pillars.diagnosis.frames import FrameView
 from pillars.diagnosis.inspection import Inspection
 from pillars.diagnosis.overview import add_caps, overview_page, print_overview
-from pillars.encoders.grouping import Caps
+from pillars.encoders.caps import Caps
 from pillars.errors import InputError
 from pillars.grid import MAX_CELLS_PER_SIDE
 from pillars.io.files import atomic_file
+from pillars.profile import evenly
 from pillars.reader import Reader
 from pillars.structures import Objects
 from pillars.task import Task

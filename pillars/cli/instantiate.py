@@ -1,7 +1,6 @@
 """Objects from `_target_` configs. Unlike Hydra's, this checks keys and resolves nothing twice."""
 
 import inspect
-import pkgutil
 import typing
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -9,9 +8,8 @@ from typing import Any
 
 import msgspec
 
-from pillars.errors import InputError, suggestion
-
-TARGET = "_target_"
+from pillars.errors import InputError, imported, suggestion
+from pillars.nested import TARGET
 
 
 def instantiate(key: str, config: Mapping[str, Any], **supplied: Any) -> Any:
@@ -37,10 +35,7 @@ def target_and_arguments(
 ) -> tuple[Any, dict[str, Any]]:
     if not isinstance(config, dict) or TARGET not in config:
         raise InputError(f"{key} has no {TARGET}. Is the key misspelt?")
-    try:
-        kind = pkgutil.resolve_name(config[TARGET])
-    except (Exception, SystemExit) as error:  # importing a user's module can fail in any way
-        raise InputError(f"{key}: {config[TARGET]} cannot be imported: {error!r}") from None
+    kind = imported(key, config[TARGET])
     arguments = {name: value for name, value in config.items() if name != TARGET}
     check_arguments(key, kind, arguments, supplied)
     return kind, arguments

@@ -2,9 +2,10 @@
 
 from pillars.catalog import BUILT_IN, Choice
 from pillars.cli.config import Request, allow_local_imports
-from pillars.cli.instantiate import TARGET, target_and_arguments
+from pillars.cli.instantiate import target_and_arguments
 from pillars.console import say
 from pillars.errors import InputError
+from pillars.nested import TARGET
 
 
 def run(request: Request) -> None:

@@ -7,8 +7,9 @@ from itertools import chain, islice
 from pathlib import Path
 
 from pillars.allocator import keep_freed_memory
+from pillars.cli.clouds import CloudSettings
 from pillars.cli.config import Request, checked
-from pillars.cli.feeding import CloudSettings, Input
+from pillars.cli.feeding import Input
 from pillars.cli.folders import new_folder
 from pillars.console import report_capped_points, say, track
 from pillars.errors import InputError, RunStopped, require_choice
@@ -17,7 +18,7 @@ from pillars.inference.calibration import CLOUDS
 from pillars.io import prelabels
 from pillars.io.boxes_json import FILE_NAME, write_boxes
 from pillars.structures import Detections
-from pillars.viz import Gallery
+from pillars.viz.gallery import Gallery
 
 _PRELABEL_SCORE = 0.3  # below it, deleting the false boxes is more work than drawing the missed
 
@@ -53,14 +54,8 @@ def run(request: Request) -> None:
         calibration=[item.points for item in first] or None,
     )
     with new_folder(settings.output, "predict") as folder:
-        results = _results(
-            settings,
-            detector,
-            track(chain(first, items), "Predicting", len(feed.sources)),
-            folder,
-            counts,
-        )
-        write_boxes(folder / FILE_NAME, results)
+        inputs = track(chain(first, items), "Predicting", len(feed.sources))
+        write_boxes(folder / FILE_NAME, _results(settings, detector, inputs, folder, counts))
         if counts["clouds"]:
             say(f"{counts['boxes']} boxes in {counts['clouds']} cloud(s): {folder / FILE_NAME}")
             if settings.prelabel is not None:

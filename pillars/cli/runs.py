@@ -4,7 +4,6 @@ Only the first process writes there. The others compose the same settings from t
 line, and need the folder only to resume, so nothing has to be agreed before they meet.
 """
 
-import hashlib
 import json
 import os
 import platform
@@ -17,27 +16,21 @@ from typing import Any
 
 import yaml
 
-from pillars.cli.config import Config, Request, assign, lookup
+from pillars.cli.config import Request
 from pillars.cli.folders import OUTPUTS, held, new_folder
+from pillars.cli.jobs import folder_of_job, job_id
 from pillars.cli.overrides import PATH_KEYS
 from pillars.distributed import is_first_process
 from pillars.errors import InputError
-from pillars.io.files import write_json, write_text
+from pillars.io.files import absolute, write_json, write_text
+from pillars.nested import Config, assign, lookup
 
 CONFIG_FILE, RECORD_FILE = "config.yaml", "run.json"
 
 # What a resumed run may change: where and how it runs, but not what it learns.
 _MOVABLE = (
-    *(
-        "cache",
-        "dataset.painting.maps",
-        "compile",
-        "dataset.root",
-        "device_batch_size",
-        "workers",
-        "save_every_minutes",
-        "save_every_steps",
-    ),
+    *("cache", "dataset.painting.maps", "dataset.root"),
+    *("compile", "device_batch_size", "workers", "save_every_minutes", "save_every_steps"),
     *(f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "precision", "max_time")),
     *("trainer.enable_progress_bar", "trainer.log_every_n_steps", "trainer.num_sanity_val_steps"),
 )
@@ -59,6 +52,10 @@ class Run:
     config: Config
     overrides: list[str]  # those that it was started with
     resumed: bool
+
+    @property
+    def typed_keys(self) -> list[str]:
+        return [text.lstrip("+~").partition("=")[0] for text in self.overrides]
 
     def record(self) -> dict[str, Any]:
         return read_record(self.folder)
@@ -92,14 +89,14 @@ class Run:
 @contextmanager
 def open_run(request: Request) -> Iterator[Run]:
     if folder := request.typed("resume") or _requeued_folder(request):
-        folder = Path(folder).expanduser().absolute()
+        folder = absolute(folder)
         config = _saved_config(folder, request)
         with held(folder, _PATIENCE) if is_first_process() else nullcontext():
             yield Run(folder, config, read_record(folder).get("overrides", []), resumed=True)
         return
     config = request.compose()
     output, overrides = config["output"], [override.text for override in request.overrides]
-    if output is None and (job_folder := _job_folder(request)) and not job_folder.exists():
+    if output is None and (job_folder := folder_of_job(request)) and not job_folder.exists():
         output = job_folder
     if not is_first_process():
         yield Run(Path(output or OUTPUTS), config, overrides, resumed=False)
@@ -119,7 +116,7 @@ def open_run(request: Request) -> Iterator[Run]:
 def start_run(folder: Path, config: Config, command: str, overrides: list[str]) -> Run:
     run = Run(folder, config | {"output": str(folder)}, overrides, resumed=False)
     run.save_config()
-    run.note(command=command, overrides=overrides, job=_job_id())
+    run.note(command=command, overrides=overrides, job=job_id())
     return run
 
 
@@ -145,11 +142,9 @@ def _saved_config(folder: Path, request: Request) -> Config:
     for override in request.overrides:
         value = override.plain
         if override.key in PATH_KEYS and value is not None:
-            value = str(Path(value).expanduser().absolute())
-        repeated = override.text in record.get("overrides", []) or value == lookup(
-            config, override.key
-        )
-        if repeated or override.key == "resume":
+            value = str(absolute(value))
+        repeated = override.text in record.get("overrides", [])
+        if repeated or value == lookup(config, override.key) or override.key == "resume":
             continue
         if override.key not in _MOVABLE:
             raise InputError(
@@ -160,26 +155,10 @@ def _saved_config(folder: Path, request: Request) -> Config:
     return config
 
 
-def _job_id() -> str | None:
-    return os.environ.get("SLURM_JOB_ID") or os.environ.get("TORCHELASTIC_RUN_ID")
-
-
-def _job_folder(request: Request) -> Path | None:
-    """A name that a restarted job arrives at again, and that differs between a job's commands."""
-    if _job_id() in (None, "none"):
-        return None
-    command = repr([_job_id(), *(override.text for override in request.overrides)])
-    suffix = hashlib.sha256(command.encode()).hexdigest()[:8]
-    return (
-        OUTPUTS.absolute()
-        / f"job-{os.environ.get('SLURM_JOB_ID', 'torchrun')}_{request.command}_{suffix}"
-    )
-
-
 def _requeued_folder(request: Request) -> Path | None:
     counters = ("SLURM_RESTART_COUNT", "TORCHELASTIC_RESTART_COUNT")
-    folder = request.typed("output") or _job_folder(request)
+    folder = request.typed("output") or folder_of_job(request)
     if folder is None or all(os.environ.get(name, "0") == "0" for name in counters):
         return None
     folder = Path(folder).expanduser()
-    return folder if read_record(folder).get("job", "") == _job_id() else None
+    return folder if read_record(folder).get("job", "") == job_id() else None

@@ -3,27 +3,26 @@
 import pkgutil
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import platformdirs
 from msgspec import Meta
 
 from pillars import painting
 from pillars.checkpoint import Checkpoint
-from pillars.cli.config import Config, allow_local_imports
-from pillars.cli.deriving import Derivation, Derived
+from pillars.cli.config import allow_local_imports
 from pillars.cli.instantiate import (
-    TARGET,
     blaming,
     check_arguments,
     instantiate,
     instantiate_all,
     target_and_arguments,
 )
+from pillars.derivation import Derivation, Derived
 from pillars.errors import InputError, suggestion
 from pillars.evaluation import Evaluation
 from pillars.grid import Grid
+from pillars.io.files import cache_folder
+from pillars.nested import TARGET, Config
 from pillars.network import STAGES, Blueprint, Part
 from pillars.reader import Reader, Split
 from pillars.stages import Backbone, Encoder, Head
@@ -146,7 +145,7 @@ class RunSettings:
 
     def reader(self, task: Task, name: Any, training: bool = False) -> Reader:
         config = {key: value for key, value in self.dataset.items() if key not in _SHARED_KEYS}
-        cache = Path(self.cache or platformdirs.user_cache_dir("pillars"))
+        cache = cache_folder(self.cache)
         return instantiate("dataset", config, split=Split(name, task, cache, training, config))
 
     def evaluation_data(self, evaluation: Evaluation) -> Any:

@@ -23,7 +23,7 @@ from pillars.cli.overrides import quoted
 from pillars.cli.runs import CONFIG_FILE, RECORD_FILE, read_record, start_run
 from pillars.cli.sweep_report import Outcome, report_sweep
 from pillars.errors import InputError, RunStopped
-from pillars.io.files import write_json
+from pillars.io.files import absolute, write_json
 
 
 def run(request: Request) -> None:
@@ -32,7 +32,7 @@ def run(request: Request) -> None:
             "-m sweeps over new runs of `train` or `evaluate`. Resume each job by itself."
         )
     output = request.typed("output")
-    with new_folder(output and Path(output).expanduser().absolute(), "sweep") as folder:
+    with new_folder(output and absolute(output), "sweep") as folder:
         texts = [override.text for override in request.overrides if override.key != "output"]
         with request.hydra() as hydra:
             hydra.multirun(

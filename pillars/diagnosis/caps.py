@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from pillars.diagnosis.reach import Bands
-from pillars.encoders.grouping import Caps
+from pillars.encoders.caps import Caps
+from pillars.geometry.ground import rough_ground
 from pillars.grid import Grid
 
 ORDERS = ("stored", "shuffled", "by beam", "by azimuth")
@@ -59,7 +60,7 @@ def study_caps(
 def _orders(xyz: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
     """As in ORDERS. Beams come from the lowest up, and are told apart by their elevation."""
     x, y, z = xyz.T
-    ground = np.quantile(z, 0.15) if len(z) else 0
+    ground = rough_ground(z)
     sensor = ground + _USUAL_MOUNTING if ground > -0.25 else 0
     angles = np.arctan2(z - sensor, np.hypot(x, y)), np.arctan2(y, x)
     return [np.arange(len(z)), random.permutation(len(z)), *map(np.argsort, angles)]

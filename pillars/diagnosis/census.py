@@ -1,7 +1,7 @@
 """One pass over a split that survives its bad files. It keeps a row per box, and no clouds."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self, TypeVar
 
@@ -12,6 +12,7 @@ from pillars.console import track
 from pillars.diagnosis.reach import in_range
 from pillars.errors import InputError
 from pillars.geometry import points_in_boxes
+from pillars.profile import evenly
 from pillars.reader import Reader
 from pillars.structures import OTHER, Objects, Rows
 
@@ -97,9 +98,3 @@ class Census:
         except OSError as error:
             self.problems.append(str(error))
         return None
-
-
-def evenly(items: Sequence[T], count: int) -> list[T]:
-    """At most `count`, from all over."""
-    count = min(count, len(items))
-    return [items[number * len(items) // count] for number in range(count)]

@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from pillars.errors import InputError
+from pillars.geometry.camera import Camera
 from pillars.io.cameras import cameras_beside
-from pillars.painting import Camera
 from pillars.reader import Reader
 from pillars.viz.gallery import skipping_bad_cameras
 from pillars.viz.layers import Layer
@@ -58,7 +58,7 @@ class FrameView:
         with skipping_bad_cameras():
             if len(points) and (cameras := self._cameras(index)):
                 centres = np.concatenate([layer.boxes for layer in layers])
-                camera = max(cameras, key=lambda c: len(c.pixels(centres, (1, 1))[0]))
+                camera = max(cameras, key=lambda c: c.sees(centres).sum())
                 camera = camera if as_stored else replace(camera, image="")
                 images.append(camera_view(points, layers, camera))
         return figure(caption, *map(picture, images))

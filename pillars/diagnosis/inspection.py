@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from pillars.conventions import better_convention
-from pillars.diagnosis.census import Boxes, Census, evenly
+from pillars.diagnosis.census import Boxes, Census
 from pillars.diagnosis.reach import anchor_ious
 from pillars.network import Network
+from pillars.profile import evenly
 from pillars.reader import Reader
 from pillars.structures import OTHER
 
@@ -46,9 +47,8 @@ class Inspection:
         wanted = boxes.labels != OTHER
         for label in np.unique(boxes.labels[wanted]):
             sizes = np.log(self.of_class(label).boxes[:, 3:6])
-            odd[boxes.labels == label] = abs(sizes - np.median(sizes, 0)).max(1) > math.log(
-                _ODD_SIZE
-            )
+            worst = abs(sizes - np.median(sizes, 0)).max(1)
+            odd[boxes.labels == label] = worst > math.log(_ODD_SIZE)
         return {
             "are of an odd size for their class": odd,
             "hold no point": wanted & (boxes.points == 0),
@@ -85,16 +85,11 @@ class Inspection:
     def _box_findings(self) -> Iterator[tuple[str, str]]:
         named = self.verdict.names if self.verdict else ()
         if self.verdict is not None:
-            yield (
-                "Warning",
-                self.verdict.message(getattr(self.splits[0].reader, "convention", None)),
-            )
-        turns = np.abs(self.boxes.boxes[:, 6]) > 4 * math.pi
-        if turns.sum() > _MANY * len(turns) and "degrees" not in named:
-            yield (
-                "Warning",
-                f"{turns.sum():,} boxes have a yaw of over two turns. Is it in degrees?",
-            )
+            current = getattr(self.splits[0].reader, "convention", None)
+            yield "Warning", self.verdict.message(current)
+        turned = (np.abs(self.boxes.boxes[:, 6]) > 4 * math.pi).sum()
+        if turned > _MANY * len(self.boxes) and "degrees" not in named:
+            yield "Warning", f"{turned:,} boxes have a yaw of over two turns. Is it in degrees?"
         total = (self.boxes.labels != OTHER).sum()
         for fault, mask in self.doubts().items():
             if count := mask.sum():

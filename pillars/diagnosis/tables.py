@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from pillars.diagnosis.caps import CapLoss
-from pillars.diagnosis.census import UNKNOWN, evenly
+from pillars.diagnosis.census import UNKNOWN
 from pillars.diagnosis.inspection import Inspection, sides
 from pillars.metrics.base import Table
+from pillars.profile import evenly
 from pillars.viz.page import Shaded, percent
 
 _FIELD_FRAMES = 16
@@ -66,10 +67,8 @@ def doubt_table(inspection: Inspection, most: int) -> Table:
     ends = np.cumsum([len(split.boxes) for split in inspection.splits])
     for fault, mask in inspection.doubts().items():
         for row in np.flatnonzero(mask)[:most]:
-            reader, box = (
-                inspection.splits[ends.searchsorted(row, "right")].reader,
-                boxes.boxes[row],
-            )
+            reader = inspection.splits[ends.searchsorted(row, "right")].reader
+            box = boxes.boxes[row]
             name = inspection.task.class_names[boxes.labels[row]]
             centre = ", ".join(f"{value:.1f}" for value in box[:3])
             rows.append([fault, reader.ids[boxes.frames[row]], name, centre, sides(box[3:6])])

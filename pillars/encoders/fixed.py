@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from pillars.encoders.grouping import Caps, Pillars, group_cells
+from pillars.encoders.caps import Caps
+from pillars.encoders.grouping import Pillars, group_cells
 from pillars.encoders.pooling import (
     height_slices,
     kept_only,

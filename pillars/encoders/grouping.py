@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
-from pillars.errors import require_choice, require_count
+from pillars.encoders.caps import (
+    Caps,
+    occupied_ranks,
+)
 from pillars.grid import Grid
 from pillars.jit import can_take, has_fixed_shapes
-
-_PRIME = 2**31 - 1  # above any point's position in its frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,55 +29,6 @@ class Pillars:
         return totals.scatter_add_(0, self.of_point[:, None].expand_as(values), values)
 
 
-@dataclass(frozen=True)
-class Caps:
-    """Limits per pillar and per frame. `rule` says which points stay:
-
-    first: those that come first in the cloud.
-    stop: as `first`, but reading ends at the point that would open one pillar too many.
-    random: as `first` after a fixed shuffle, so a cloud always gives the same result.
-    """
-
-    points: int | None = None
-    pillars: int | None = None
-    rule: str = "random"
-
-    def __post_init__(self) -> None:
-        require_choice("encoder.cap_rule", self.rule, ("random", "first", "stop"))
-        for key, cap in (("max_points", self.points), ("max_pillars", self.pillars)):
-            if cap is not None:
-                require_count(f"encoder.{key}", cap)
-
-    def allowed(self, cells: Tensor, frames: Tensor, size: int, per_frame: int) -> Tensor:
-        """(N,) batch-wide cells, the dump being the last -> (N,) which points stay."""
-        allowed = torch.ones_like(cells, dtype=torch.bool)
-        if self.points is None and self.pillars is None:
-            return allowed
-        position = torch.arange(cells.shape[0], device=cells.device)
-        arrival = position
-        if self.rule == "random":
-            arrival = _shuffled(position - _starts(frames, size)[frames])
-        if can_take(cells):
-            order = (frames * _PRIME + arrival).argsort() if self.rule == "random" else position
-            limits = self.points or _PRIME, self.pillars or _PRIME, self.rule == "stop"
-            return torch.from_numpy(_admit(cells.numpy(), order.numpy(), size, per_frame, *limits))
-        latest = _PRIME if self.rule == "random" or not has_fixed_shapes() else cells.shape[0]
-        if self.pillars is not None and self.pillars < per_frame:
-            opened = cells.new_full((size * per_frame + 1,), _PRIME)
-            opened = opened.scatter_reduce(0, cells, arrival, "amin")[cells]
-            opens = (opened == arrival) & (cells < size * per_frame)
-            ends = _closing_times(
-                frames, size, torch.where(opens, arrival, _PRIME), self.pillars, latest
-            )
-            allowed = (arrival if self.rule == "stop" else opened) < ends
-        if self.points is not None:
-            ends = _closing_times(
-                _ranks(cells, size * per_frame), cells.shape[0], arrival, self.points, latest
-            )
-            allowed = allowed & (arrival < ends)
-        return allowed
-
-
 def group_points(points: Tensor, frames: Tensor, size: int, grid: Grid, caps: Caps) -> Pillars:
     """(N, D) points, and the (N,) frame of each among `size` -> their pillars."""
     return group_cells(grid.cells(points), frames, size, grid.height * grid.width, caps)
@@ -93,44 +44,14 @@ def group_cells(cells: Tensor, frames: Tensor, size: int, per_frame: int, caps: 
     if can_take(cells):
         occupied, ranks = map(torch.from_numpy, _occupied(cells.numpy(), dump))
         return Pillars(occupied, ranks, kept, capped)
-    ranks, room = _ranks(cells, dump), cells.shape[0]  # with fixed shapes, room for one per point
+    ranks = occupied_ranks(cells, dump)
+    room = cells.shape[0]
     of_point = torch.where(kept, ranks, room)
     occupied = cells.new_full((room + 1,), dump).scatter(0, of_point, cells)[:-1]
     if has_fixed_shapes():
         return Pillars(occupied, of_point, kept, capped)
     occupied = occupied[occupied < dump]
     return Pillars(occupied, torch.where(kept, ranks, occupied.shape[0]), kept, capped)
-
-
-def _ranks(cells: Tensor, dump: int) -> Tensor:
-    """(N,) each point's place among the occupied cells."""
-    return cells.new_zeros(dump + 1).scatter(0, cells, 1).cumsum(0)[cells] - 1
-
-
-def _closing_times(groups: Tensor, count: int, arrival: Tensor, cap: int, latest: int) -> Tensor:
-    """(N,) members of `count` groups -> (N,) when the first one too many arrives in each one's.
-
-    It is found bit by bit, since a stable sort does not export and TensorRT has no long sort.
-    """
-    ends = groups.new_zeros(count)
-    for bit in reversed(range(latest.bit_length())):
-        earlier = arrival < ends.gather(0, groups) + 2**bit
-        arrived = torch.zeros_like(ends).scatter_add(0, groups, earlier.long())
-        ends = torch.where(arrived <= cap, ends + 2**bit, ends)
-    return ends.gather(0, groups)
-
-
-def _starts(groups: Tensor, count: int) -> Tensor:
-    """(count,) where each group would start, were the (N,) members sorted by group."""
-    sizes = groups.new_zeros(count).scatter_add(0, groups, torch.ones_like(groups))
-    return sizes.cumsum(0) - sizes
-
-
-def _shuffled(position: Tensor) -> Tensor:
-    """A fixed permutation: fifth powers are distinct modulo this prime."""
-    value = (position + 1) * 1_103_515_245 % _PRIME
-    square = value * value % _PRIME
-    return square * square % _PRIME * value % _PRIME
 
 
 def _occupied(cells: np.ndarray, dump: int) -> tuple[np.ndarray, np.ndarray]:
@@ -143,28 +64,3 @@ def _occupied(cells: np.ndarray, dump: int) -> tuple[np.ndarray, np.ndarray]:
     occupied, ranks = np.flatnonzero(taken), np.empty(dump + 1, np.int32)
     ranks[occupied] = np.arange(len(occupied))
     return occupied[:-1], ranks[cells].astype(np.int64)
-
-
-@njit(cache=True, nogil=True)
-def _admit(
-    cells: np.ndarray,
-    order: np.ndarray,
-    size: int,
-    per_frame: int,
-    max_points: int,
-    max_pillars: int,
-    stop: bool,
-) -> np.ndarray:
-    """`Caps.allowed`, point by point in their `order` of arrival."""
-    allowed = np.zeros(len(cells), np.bool_)
-    held, opened = np.zeros(size * per_frame, np.int32), np.zeros(size, np.int64)
-    for point in order:
-        cell = cells[point]
-        if cell == len(held):
-            continue
-        frame = cell // per_frame
-        opened[frame] += held[cell] == 0
-        if held[cell] < max_points and (opened[frame] <= max_pillars or (held[cell] and not stop)):
-            held[cell] += 1
-            allowed[point] = True
-    return allowed

@@ -6,8 +6,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from pillars.encoders.caps import Caps
 from pillars.encoders.fused import pooled_features
-from pillars.encoders.grouping import Caps, Pillars, group_points
+from pillars.encoders.grouping import Pillars, group_points
 from pillars.encoders.point_layers import PooledLayers
 from pillars.encoders.pooling import maxima_by
 from pillars.errors import InputError, require_choice

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from pillars.encoders.grouping import Caps, Pillars, group_cells
+from pillars.encoders.caps import Caps
+from pillars.encoders.grouping import Pillars, group_cells
 from pillars.grid import Grid
 
 

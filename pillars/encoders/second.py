@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from pillars.encoders.grouping import Caps
+from pillars.encoders.caps import Caps
 from pillars.encoders.pooling import group_voxels, kept_only, means
 from pillars.encoders.sparse_layers import (
     HALVING,

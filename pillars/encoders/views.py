@@ -8,7 +8,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from pillars.encoders.grouping import Caps, Pillars, group_cells
+from pillars.encoders.caps import Caps
+from pillars.encoders.grouping import Pillars, group_cells
 from pillars.encoders.point_layers import PointLayer
 from pillars.encoders.pooling import maxima, means, populations
 from pillars.layers import ConvUnit, conv3x3

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from pillars.encoders.grouping import Caps
+from pillars.encoders.caps import Caps
 from pillars.encoders.point_layers import PooledLayers
 from pillars.encoders.pooling import group_voxels, kept_only, maxima, means
 from pillars.errors import require_count

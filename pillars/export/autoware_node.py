@@ -37,16 +37,13 @@ class Node:
         fields = FEATURES[model["encoder_in_feature_size"]][: model["point_feature_size"]]
         points = np.stack([columns.get(name, 0 * columns["x"]) for name in fields], 1)
         points = points[((points[:, :3] >= low) & (points[:, :3] < high)).all(1)]
-        places = np.minimum((points[:, :2] - low[:2]) / size[:2], [width - 1, height - 1]).astype(
-            int
-        )
+        places = ((points[:, :2] - low[:2]) / size[:2]).astype(int).clip(0, [width - 1, height - 1])
         cells, slots, used = _slotted(points, places[:, 1] * width + places[:, 0])
         centres = low + size * (np.stack([cells % width, cells // width, 0 * cells], 1) + 0.5)
         means = slots[..., :3].sum(1) / used.sum(1)
         offsets = [slots[..., :3] - origin[:, None] for origin in (means, centres)]
-        features = (np.concatenate([slots, *offsets], 2) * used)[
-            ..., : model["encoder_in_feature_size"]
-        ]
+        features = np.concatenate([slots, *offsets], 2) * used
+        features = features[..., : model["encoder_in_feature_size"]]
         canvas = np.zeros((1, CHANNELS, height, width), np.float32)
         if len(cells):
             (pillars,) = self.encoder.run(None, {"input_features": features.astype(np.float32)})

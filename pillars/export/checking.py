@@ -8,7 +8,7 @@ import numpy as np
 
 from pillars.errors import InputError
 from pillars.geometry import wrap_angle
-from pillars.inference.calibration import simulated_clouds
+from pillars.simulation.samples import simulated_clouds
 from pillars.structures import Detections
 from pillars.task import Task
 

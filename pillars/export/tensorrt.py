@@ -97,19 +97,14 @@ class _Graph(nn.Module):
         )
         outputs[2] = outputs[2].int()
         twice = (count * 0 + 1).float().expand(2)
+        summed = torch.zeros(1).scatter_add(0, torch.zeros(2).long(), twice)
+        crowded = torch.stack([slots.filled.sum() > MOST_RANKED, *overflows])
         faults = {
             Status.TOO_MANY_POINTS: count > len(points),
-            Status.TOO_MANY_CANDIDATES: torch.stack(
-                [slots.filled.sum() > MOST_RANKED, *overflows]
-            ).any(),
+            Status.TOO_MANY_CANDIDATES: crowded.any(),
             Status.SUPPRESSION_UNFINISHED: slots.scores.isnan().any(),
-            Status.SCATTER_DOES_NOT_REDUCE: torch.zeros(1).scatter_add(
-                0, torch.zeros(2).long(), twice
-            )
-            < 2,
+            Status.SCATTER_DOES_NOT_REDUCE: summed < 2,
         }
         overflows.clear()
-        return [
-            *outputs,
-            sum((fault.int() * flag.value for flag, fault in faults.items()), count * 0),
-        ]
+        status = sum((fault.int() * flag.value for flag, fault in faults.items()), count * 0)
+        return [*outputs, status]

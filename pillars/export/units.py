@@ -30,9 +30,8 @@ class _Upsampler(nn.Module):
         size, _, height, width = bev.shape
         rows = F.linear(bev.permute(0, 2, 3, 1).flatten(0, 2), self.weight, self.bias).relu()
         lines = rows.view(size * height, width, self.factor, -1).transpose(1, 2)
-        return lines.reshape(size, height * self.factor, width * self.factor, -1).permute(
-            0, 3, 1, 2
-        )
+        cells = lines.reshape(size, height * self.factor, width * self.factor, -1)
+        return cells.permute(0, 3, 1, 2)
 
 
 class _Tiled(nn.Module):
@@ -46,10 +45,8 @@ class _Tiled(nn.Module):
         super().__init__()
         for name, basis in zip(("enter", "spread", "leave"), bases.of(_TILE), strict=True):
             self.register_buffer(name, torch.from_numpy(np.kron(basis, basis)).float())
-        self.taps, self.bias = (
-            nn.Parameter(conv.weight.permute(2, 3, 1, 0).reshape(9, -1)),
-            conv.bias,
-        )
+        self.taps = nn.Parameter(conv.weight.permute(2, 3, 1, 0).reshape(9, -1))
+        self.bias = conv.bias
 
     def forward(self, bev: Tensor) -> Tensor:
         size, channels, height, width = bev.shape

@@ -21,6 +21,12 @@ def ground_height(points: np.ndarray) -> float:
     return float(_patch_heights(xyz, middle[None], np.array([reach]))[0])
 
 
+def rough_ground(heights: np.ndarray) -> float:
+    """From (N,) heights alone: good enough to shade points by."""
+    heights = heights[np.isfinite(heights)]
+    return float(np.quantile(heights, 0.15)) if len(heights) else 0.0
+
+
 def ground_under(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """(N, 3+) points and (M, 7) boxes -> (M,) heights; NaN where too little is seen nearby."""
     sides = boxes[:, 3:5].astype(np.float64)

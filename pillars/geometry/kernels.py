@@ -35,10 +35,8 @@ def _shared_area(a: np.ndarray, b: np.ndarray) -> float:
     area = x = y = 0.0
     for corner in range(5):
         along, across = CORNERS[corner % 4][0] * b[3], CORNERS[corner % 4][1] * b[4]
-        next_x, next_y = (
-            centre_x + along * cos - across * sin,
-            centre_y + along * sin + across * cos,
-        )
+        next_x = centre_x + along * cos - across * sin
+        next_y = centre_y + along * sin + across * cos
         if corner:
             y_start, y_end, enter, leave = _clamp_edge(y, next_y, a[4] / 2)
             run = next_x - x

@@ -1,23 +1,16 @@
 """Choosing the 8-bit steps of a network's activations."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterable
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from pillars.errors import InputError
 from pillars.inference.units import FastUnit
 from pillars.network import Network
-from pillars.profile import trained_ground
 from pillars.sparse import CompactMap
-from pillars.task import LAG, Task
-
-T = TypeVar("T")
 
 CLOUDS = 16  # more change the steps little
-_SIMULATED_CLOUDS = 6
 _LEAST_RANGE = 0.05  # of a channel that was silent, against the layer's widest
 _DECAYED = 0.01  # against the layer's strongest filter
 
@@ -45,34 +38,6 @@ def quantise(network: Network, clouds: Iterable[Tensor]) -> None:
     for name, buffer in network.encoder.named_buffers():
         if name == "capped_points":
             buffer.zero_()
-
-
-def spread(items: Sequence[T]) -> Sequence[T]:
-    """Enough to calibrate on, from all over a sequence."""
-    return items[:: -(-len(items) // CLOUDS) or 1]
-
-
-def simulated_clouds(task: Task) -> Iterator[Tensor]:
-    """Streets over the model's grid, on its ground and with its fields."""
-    from pillars.simulation.sensor import Sensor
-    from pillars.simulation.street import SENSOR_HEIGHT, simulate_street
-
-    form, (x_low, y_low, _, x_high, y_high, _) = task.points, task.grid.range
-    ground = trained_ground(task)
-    brightest = form.intensity_top or (255 if "ring" in form.columns else 1)  # as on nuScenes
-    area = max(x_low, -30), max(y_low, -15), min(x_high, 50), min(y_high, 15)
-    turn = np.linspace(-np.pi, np.pi, 1800, endpoint=False)
-    sensor = Sensor(np.radians(np.linspace(2, -24.8, 64)), turn, 80.0)
-    for random in map(np.random.default_rng, range(_SIMULATED_CLOUDS)):
-        x, y, z, intensity = simulate_street(random, area, sensor).points.T
-        known = {
-            "x": x,
-            "y": y,
-            "z": z + SENSOR_HEIGHT + ground,
-            "intensity": intensity * brightest,
-        }
-        known[LAG] = random.integers(form.sweeps, size=len(x)) * 0.05
-        yield torch.from_numpy(np.stack([known.get(f, 0 * x) for f in form.fields], 1)).float()
 
 
 def _dead(unit: FastUnit, peaks: Tensor) -> Tensor:

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from pillars.errors import InputError, require_choice
-from pillars.inference.calibration import quantise, simulated_clouds
+from pillars.inference.calibration import quantise
 from pillars.inference.flips import with_flips
 from pillars.inference.graphs import StaticGraphs
 from pillars.inference.units import FastUnit
 from pillars.network import Network
+from pillars.simulation.samples import simulated_clouds
 from pillars.sparse.matrix import has_bf16, has_int8, on_onednn
 from pillars.structures import Detections
 

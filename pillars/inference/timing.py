@@ -8,7 +8,8 @@ from itertools import pairwise
 
 import torch
 
-from pillars.inference.detector import Cloud, Detector
+from pillars.inference.detector import Detector
+from pillars.inference.inputs import Cloud
 
 TOTAL = "Points to boxes"
 STAGES = ("Pillars and encoder", "Backbone and class scores", "Boxes and NMS")

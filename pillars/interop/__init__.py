@@ -1,1 +1,1 @@
-"""Foreign checkpoints in, ONNX out."""
+"""Checkpoints of mmdetection3d and OpenPCDet, as Pillars checkpoints."""

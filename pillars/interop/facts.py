@@ -13,6 +13,8 @@ from pillars.grid import Grid
 from pillars.interop.sections import Section
 from pillars.task import ObjectClass, PointFormat
 
+_NORMS = ("BN", "BN1d", "BN2d", "SyncBN", "naiveSyncBN1d", "naiveSyncBN2d")
+Classes = Sequence[ObjectClass]
 DATASETS = {"KittiDataset": "kitti", "NuScenesDataset": "nuscenes", "WaymoDataset": "waymo"}
 _SENSORS = {"KittiDataset": (-1.7, 1.0), "NuScenesDataset": (-1.8, 255.0)}  # ground, intensity
 
@@ -62,3 +64,13 @@ def grouped(classes: Sequence[ObjectClass], groups: Sequence[Sequence[str]]) -> 
     if sorted(name for names in groups for name in names) != sorted(c.name for c in classes):
         raise InputError("its head's groups do not name each of its classes once.")
     return [replace(kind, group=group_of[kind.name]) for kind in classes]
+
+
+def read_norm(part: Section, default_eps: float) -> float:
+    """-> the eps of the BatchNorm in a part of mmdetection3d's."""
+    if "norm_cfg" not in part:
+        return default_eps
+    norm = part.section("norm_cfg")
+    norm.kind("type", *_NORMS)
+    norm.ignore("momentum", "requires_grad")
+    return norm.get("eps", 1e-5)

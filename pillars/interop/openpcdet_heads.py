@@ -1,19 +1,16 @@
 """OpenPCDet's AnchorHeadSingle, AnchorHeadMulti and CenterHead."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from pillars.heads import AnchorHead, CenterHead
-from pillars.interop.facts import grouped
+from pillars.interop.facts import Classes, grouped
 from pillars.interop.sections import Section
 from pillars.interop.tensors import TOWER_EPS, Translation
 from pillars.network import Part
-from pillars.task import ObjectClass, class_groups
+from pillars.task import class_groups
 
 _TOWERS = {"offset": "center", "z": "center_z", "size": "dim", "heading": "rot", "velocity": "vel"}
-
-Classes = Sequence[ObjectClass]
 
 
 def read_head(

@@ -6,15 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from pillars.errors import InputError, suggestion
-from pillars.io.cloud import Columns, require_point_count
+from pillars.errors import InputError, require_extra, suggestion
 
 BAG_SUFFIXES = (".bag", ".db3", ".mcap")
 
 _CLOUD = "sensor_msgs/msg/PointCloud2"
-_DATATYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8"], 1))
 _RAW_WORDS = ("packet", "velodynescan", "pandarscan", "rslidarscan", "custommsg")
 
 
@@ -43,34 +39,14 @@ def read_messages(path: Path, topic: str | None) -> Iterator[Any]:
         yield from chosen.messages()
 
 
-def message_columns(message: Any, source: str) -> Columns:
-    require_point_count(source, message.height * message.width)
-    order = ">" if message.is_bigendian else "<"
-    # Some drivers leave row_step at zero.
-    steps = max(message.row_step, message.width * message.point_step), message.point_step
-    if message.height * message.width * message.point_step > len(message.data):
-        raise InputError(f"{source} claims more points than it holds.")
-    columns = {}
-    try:
-        for field in message.fields:
-            if field.count <= 1:
-                dtype, shape = order + _DATATYPES[field.datatype], (message.height, message.width)
-                data = message.data[field.offset :]
-                columns[field.name] = np.ndarray(shape, dtype, data, strides=steps).ravel()
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{source} has fields that do not fit its data ({error}).") from None
-    return columns
-
-
 @contextmanager
 def _opened(path: Path, topic: str | None) -> Iterator[_Topic]:
+    require_extra("ros", f"Reading {path}", "rosbags", "mcap")
     try:
         with ExitStack() as stack:
             # rosbags takes only the MCAP files of ROS 2.
             find_topics = _mcap_topics if path.suffix.lower() == ".mcap" else _bag_topics
             yield _choose(find_topics(path, stack), topic, path)
-    except ImportError:
-        raise InputError(f"Reading {path} needs the extra: pip install 'pillars[ros]'") from None
     except InputError:
         raise
     except Exception as error:  # each storage and compression has errors of its own

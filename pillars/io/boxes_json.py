@@ -7,8 +7,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from pillars.errors import InputError
-from pillars.io.files import atomic_file
+from pillars.io.files import atomic_file, read_json
 from pillars.structures import Detections
 
 FILE_NAME = "boxes.json"
@@ -36,10 +35,7 @@ def write_boxes(
 
 
 def read_boxes(path: Path) -> dict[str, Detections]:
-    try:
-        frames = msgspec.json.decode(path.read_text("utf-8-sig"), type=dict[str, list[_Box]])
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not a {FILE_NAME} file: {error}") from None
+    frames = read_json(path, dict[str, list[_Box]], f"a {FILE_NAME} file")
     return {name: _detections(rows) for name, rows in frames.items()}
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from pillars.errors import InputError
+from pillars.geometry.camera import Camera
 from pillars.io.kitti import Calibration
-from pillars.painting import Camera
 
 
 class _SustechCalibration(msgspec.Struct):
@@ -24,8 +24,7 @@ def cameras_beside(point_file: Path) -> list[Camera]:
     root, frame, projections = point_file.absolute().parent.parent, point_file.stem, {}
     path = root / "calib" / f"{frame}.txt"
     if (photo := _photo(root / "image_2", frame)) and path.is_file():
-        calibration = Calibration.read(path)
-        projections[photo] = calibration.projection @ calibration.camera_from_lidar
+        projections[photo] = Calibration.read(path).camera().image_from_lidar
     for path in sorted(root.glob("calib/camera/*.json")):
         if photo := _photo(root / "camera" / path.stem, frame):
             projections[photo] = _sustech_projection(path)

@@ -1,13 +1,14 @@
 """From a file's named columns to an array of valid points."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from pillars.errors import InputError
+from pillars.errors import MALFORMED, InputError, reported_as
 from pillars.geometry.ground import ground_height
 from pillars.task import LAG, MAX_LAG
 
@@ -93,6 +94,12 @@ def require_point_count(source: object, count: int) -> None:
             f"{source} claims {count:,} points, and the limit is {MAX_POINTS:,}. If that is true,"
             " cut it into tiles."
         )
+
+
+def reading(path: object, kind: str, *errors: type[Exception]) -> AbstractContextManager[None]:
+    """Blames a point file for the usual errors of parsing, and for its library's own."""
+    fault = f"{path} is not a whole {kind}"
+    return reported_as(fault, *MALFORMED, *errors, remedy="Export it again.")
 
 
 def _by_usual_names(stored: Columns) -> dict[str, Any]:

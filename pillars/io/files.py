@@ -2,18 +2,30 @@
 
 import json
 import os
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from pillars.errors import InputError
+import msgspec
+import platformdirs
+
+from pillars.errors import InputError, reported_as
 
 PathLike = str | os.PathLike[str]
 
 SIMULATED_MARK = "SIMULATED.txt"
 """A file of this name in a dataset's root marks its scores as simulated."""
+
+
+def absolute(path: Any) -> Path:
+    return Path(str(path)).expanduser().absolute()
+
+
+def cache_folder(chosen: str | None) -> Path:
+    return absolute(chosen or platformdirs.user_cache_dir("pillars"))
 
 
 @contextmanager
@@ -47,6 +59,13 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+
+
+def read_json(path: Path, schema: Any, kind: str, remedy: str = "") -> Any:
+    """`kind` says what the file should have been."""
+    errors = msgspec.DecodeError, UnicodeDecodeError, RecursionError
+    with reported_as(f"{path} is not {kind}", *errors, remedy=remedy):
+        return msgspec.json.decode(path.read_bytes().removeprefix(BOM_UTF8), type=schema)
 
 
 def read_rows(path: Path) -> list[tuple[int, list[str]]]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from pillars.errors import InputError
 from pillars.geometry import footprint_corners, wrap_angle
+from pillars.geometry.camera import Camera
 from pillars.geometry.poses import transform
 from pillars.io.files import read_rows
 from pillars.structures import Rows
@@ -110,11 +111,8 @@ class Calibration:
         size = image_size or _IMAGE_SIZES.get(round(projection[0, 0], 4), _USUAL_IMAGE_SIZE)
         return cls(projection, matrix("R0_rect", 3) @ matrix("Tr_velo_to_cam", 4), size)
 
-    def sees(self, points: np.ndarray) -> np.ndarray:
-        """(N, 3+) LiDAR points -> (N,) which fall in the image."""
-        u, v, depth = transform(points[:, :3], self.projection @ self.camera_from_lidar).T
-        width, height = self.image_size
-        return (u >= 0) & (u < width * depth) & (v >= 0) & (v < height * depth)
+    def camera(self, image: str = "") -> Camera:
+        return Camera(self.projection @ self.camera_from_lidar, self.image_size, image)
 
     def lidar_boxes(self, objects: KittiObjects) -> np.ndarray:
         """-> (M, 7)."""

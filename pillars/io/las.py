@@ -4,8 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pillars.errors import InputError
-from pillars.io.cloud import Columns, require_point_count
+from pillars.io.cloud import Columns, reading, require_point_count
 
 _CHUNK = 1_000_000  # points; a compressed file's false count fails before it fills the memory
 
@@ -13,19 +12,15 @@ _CHUNK = 1_000_000  # points; a compressed file's false count fails before it fi
 def read_las(path: Path) -> Columns:
     import laspy
 
-    try:
-        with laspy.open(path, read_evlrs=False) as file:
-            header = file.header
-            require_point_count(path, header.point_count)
-            room = path.stat().st_size - header.offset_to_point_data
-            needed = header.point_count * header.point_format.size
-            if not header.are_points_compressed and needed > room:
-                raise ValueError(f"it claims {header.point_count:,} points, more than it holds")
-            chunks = [chunk.array.view(np.uint8) for chunk in file.chunk_iterator(_CHUNK)]
-    except InputError:
-        raise
-    except (laspy.LaspyException, RuntimeError, ValueError) as error:
-        raise InputError(f"{path} is not a whole LAS file ({error}). Export it again.") from None
+    blame = reading(path, "LAS file", laspy.LaspyException, RuntimeError)
+    with blame, laspy.open(path, read_evlrs=False) as file:
+        header = file.header
+        require_point_count(path, header.point_count)
+        room = path.stat().st_size - header.offset_to_point_data
+        needed = header.point_count * header.point_format.size
+        if not header.are_points_compressed and needed > room:
+            raise ValueError(f"it claims {header.point_count:,} points, more than it holds")
+        chunks = [chunk.array.view(np.uint8) for chunk in file.chunk_iterator(_CHUNK)]
     joined = chunks[0] if len(chunks) == 1 else np.concatenate([np.zeros(0, np.uint8), *chunks])
     rows = joined.view(header.point_format.dtype())
     record = laspy.ScaleAwarePointRecord(rows, header.point_format, header.scales, header.offsets)

@@ -9,24 +9,18 @@ from typing import BinaryIO
 import numpy as np
 from numba import njit
 
-from pillars.errors import InputError
-from pillars.io.cloud import require_point_count
+from pillars.io.cloud import reading, require_point_count
 
 _MAX_EXPANSION = 100  # LZF cannot compress further than this
 
 
 def read_pcd(path: Path) -> dict[str, np.ndarray]:
     """Each single-valued field as an (N,) array, by lower-case name."""
-    try:
-        with path.open("rb") as file:
-            header = _read_header(file)
-            points = int(header["points"][0]) if "points" in header else _organised_count(header)
-            require_point_count(path, points)
-            return _read_fields(header, points, file.read())
-    except InputError:
-        raise
-    except (LookupError, TypeError, ValueError, struct.error) as error:
-        raise InputError(f"{path} is not a whole PCD file ({error}). Export it again.") from None
+    with reading(path, "PCD file", struct.error), path.open("rb") as file:
+        header = _read_header(file)
+        points = int(header["points"][0]) if "points" in header else _organised_count(header)
+        require_point_count(path, points)
+        return _read_fields(header, points, file.read())
 
 
 def write_pcd(path: Path, points: np.ndarray, fields: Sequence[str]) -> None:

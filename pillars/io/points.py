@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pillars.errors import InputError, require_choice
-from pillars.io.cloud import XYZI, Cloud, Columns, require_point_count
+from pillars.io.cloud import XYZI, Cloud, Columns, reading, require_point_count
 from pillars.io.files import PathLike
 from pillars.io.las import read_las
 from pillars.io.pcd import read_pcd
@@ -80,10 +80,9 @@ def require_whole_rows(
 
 
 def _read_npy(path: Path, columns: Sequence[str]) -> Columns:
-    try:  # mapped, so that a false header is refused before any memory is taken
+    # Mapped, so that a false header is refused before any memory is taken.
+    with reading(path, ".npy array", EOFError, OverflowError):
         array = np.asarray(np.lib.format.open_memmap(path, "r"))
-    except (ValueError, EOFError, OverflowError) as error:
-        raise InputError(f"{path} is not a whole .npy array: {error}") from None
     if array.dtype.names:
         require_point_count(path, array.size)
         numeric = (name for name in array.dtype.names if array.dtype[name].kind in "fiu")

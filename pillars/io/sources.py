@@ -9,6 +9,7 @@ from pillars.errors import InputError
 from pillars.io import bags
 from pillars.io.cloud import Cloud, Columns
 from pillars.io.listing import CLOUD_FOLDERS, files_under, frame_name, in_folders
+from pillars.io.point_cloud2 import message_columns
 from pillars.io.points import SUFFIXES, is_nuscenes, read_columns
 from pillars.task import LAG, PointFormat
 
@@ -68,7 +69,7 @@ class Sources:
             stamp, source = message.header.stamp, f"{path}, message {number}"
             name = f"{bag}_{number:06}_{stamp.sec}.{stamp.nanosec:09}"
             try:
-                stored = bags.message_columns(message, source)
+                stored = message_columns(message, source)
                 yield name, Cloud.of(stored, source, self.fields, self.optional)
             except InputError as error:
                 yield name, error

@@ -67,6 +67,11 @@ class DetectionMetric(Metric):
         return scores | {"frames": len(frames)}
 
 
+def cells(scores: Mapping[str, float], prefix: str, keys: Sequence[str]) -> list[str]:
+    """For a table's row; a dash where there is no such score."""
+    return [f"{scores[prefix + key]:.3f}" if prefix + key in scores else "-" for key in keys]
+
+
 def offsets(frames: Sequence[Any]) -> np.ndarray:
     """(F + 1,) where each frame's rows start once the frames are joined, and the total."""
     return np.cumsum([0, *map(len, frames)])

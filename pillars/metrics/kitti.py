@@ -3,15 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
 from pillars.errors import InputError
-from pillars.geometry.kernels import box_iou
 from pillars.io.kitti import DIFFICULTIES, KittiObjects
 from pillars.metrics.base import DetectionMetric, Scores, Table, envelope, offsets
+from pillars.metrics.kitti_overlaps import Pairs, overlapping_pairs
 from pillars.task import ObjectClass
 
 # The overlap to exceed, and the look-alike class that absorbs detections without counting.
@@ -19,14 +18,6 @@ _RULES = {"Car": (0.7, "van"), "Pedestrian": (0.5, "person_sitting"), "Cyclist":
 _VIEWS = ("2d", "bev", "3d")
 _SLOTS = 41
 _COUNTS, _ABSORBS, _ABSENT = 0, 1, -1
-
-
-class _Pairs(NamedTuple):
-    """The labels and detections that overlap enough, ordered by label and then by detection."""
-
-    labels: np.ndarray
-    detections: np.ndarray
-    overlaps: np.ndarray
 
 
 class KittiMetric(DetectionMetric):
@@ -47,7 +38,7 @@ class KittiMetric(DetectionMetric):
     def score(self, truths: Sequence[KittiObjects], founds: Sequence[KittiObjects]) -> Scores:
         truth, found = KittiObjects.join(truths), KittiObjects.join(founds)
         truth_names, found_names = np.char.lower(truth.names), np.char.lower(found.names)
-        pairs, in_dont_care = _overlaps(truth, found, offsets(truths), offsets(founds))
+        pairs, in_dont_care = overlapping_pairs(truth, found, offsets(truths), offsets(founds))
         scores = {}
         for name, difficulty in product(self.names, DIFFICULTIES):
             least, look_alike = _RULES[name]
@@ -65,14 +56,12 @@ class KittiMetric(DetectionMetric):
                     & (roles[detections] != _ABSENT)
                 )
                 excused = (in_dont_care > least) & (view == "2d")
-                live_pairs = _Pairs(labels[live], detections[live], overlaps[live])
+                live_pairs = Pairs(labels[live], detections[live], overlaps[live])
                 precision, similarity = _curves(
                     live_pairs, label_roles, roles, excused, truth, found
                 )
-                for kind, curve in {
-                    view: precision,
-                    **({"aos": similarity} if view == "2d" else {}),
-                }.items():
+                curves = {view: precision} | ({"aos": similarity} if view == "2d" else {})
+                for kind, curve in curves.items():
                     scores[f"{name}/{kind}/{difficulty}/R40"] = 100 * curve[1:].mean()
                     scores[f"{name}/{kind}/{difficulty}/R11"] = 100 * curve[::4].mean()
         for view in ("bev", "3d"):
@@ -101,23 +90,8 @@ class KittiMetric(DetectionMetric):
             )
 
 
-def _overlaps(
-    truth: KittiObjects, found: KittiObjects, truth_starts: np.ndarray, found_starts: np.ndarray
-) -> tuple[list[_Pairs], np.ndarray]:
-    """The pairs of each view, and (D,) how much of each detection a DontCare region covers."""
-    rows, in_dont_care = _overlapping(
-        np.column_stack([truth.upright_boxes(), truth.image_boxes]),
-        np.column_stack([found.upright_boxes(), found.image_boxes]),
-        np.char.lower(truth.names) == "dontcare",
-        truth_starts,
-        found_starts,
-    )
-    labels, detections = rows[:, :2].T.astype(np.int64)
-    return [_Pairs(labels, detections, overlaps) for overlaps in rows[:, 2:].T], in_dont_care
-
-
 def _curves(
-    pairs: _Pairs,
+    pairs: Pairs,
     label_roles: np.ndarray,
     roles: np.ndarray,
     excused: np.ndarray,
@@ -169,33 +143,3 @@ def _match(
             matched[best] = taken[detections[best]] = True
             best, most = -1, -math.inf
     return matched
-
-
-@njit(cache=True)
-def _overlapping(
-    truth: np.ndarray,
-    found: np.ndarray,
-    dont_care: np.ndarray,
-    truth_starts: np.ndarray,
-    found_starts: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of box and image box -> (P, 5) label, detection and three IoUs, where any is high."""
-    rows = [(0.0, 0.0, 0.0, 0.0, 0.0)]  # numba cannot make an array of an empty list
-    in_dont_care = np.zeros(len(found))
-    for frame in range(len(truth_starts) - 1):
-        for label in range(truth_starts[frame], truth_starts[frame + 1]):
-            for detection in range(found_starts[frame], found_starts[frame + 1]):
-                a, b = truth[label], found[detection]
-                wide = max(min(a[9], b[9]) - max(a[7], b[7]), 0.0)
-                shared = wide * max(min(a[10], b[10]) - max(a[8], b[8]), 0.0)
-                area = max((b[9] - b[7]) * (b[10] - b[8]), 1e-12)
-                if dont_care[label]:
-                    in_dont_care[detection] = max(in_dont_care[detection], shared / area)
-                    continue
-                image = shared / (area + (a[9] - a[7]) * (a[10] - a[8]) - shared) if shared else 0.0
-                ground = box_iou(a, b, False)
-                if max(image, ground) > 0.4:
-                    rows.append(
-                        (float(label), float(detection), image, ground, box_iou(a, b, True))
-                    )
-    return np.array(rows)[1:], in_dont_care

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from pillars.geometry import wrap_angle
-from pillars.metrics.base import DetectionMetric, Scores, Table
+from pillars.metrics.base import DetectionMetric, Scores, Table, cells
 from pillars.metrics.matching import average_precision, least_ious, match
 from pillars.structures import Detections, Objects
 
@@ -42,16 +42,7 @@ class LidarMetric(DetectionMetric):
 
     def table(self, scores: Mapping[str, float]) -> Table:
         keys = ("AP", "heading_error")
-        rows = [
-            [
-                c.name,
-                *(
-                    f"{scores[k]:.3f}" if (k := f"{c.name}/{key}") in scores else "-"
-                    for key in keys
-                ),
-            ]
-            for c in self.classes
-        ]
+        rows = [[c.name, *cells(scores, f"{c.name}/", keys)] for c in self.classes]
         return ["Class", "AP", "Heading error (rad)"], [*rows, ["mAP", f"{scores['mAP']:.3f}", ""]]
 
 

@@ -8,18 +8,17 @@ from numba import njit
 from pillars.geometry.kernels import box_iou
 from pillars.metrics.base import envelope
 from pillars.structures import Detections, Objects
-from pillars.task import ObjectClass
+from pillars.task import VEHICLE_LENGTH, ObjectClass
 
 NONE = -1
 VEHICLE_IOU, SMALL_IOU = 0.5, 0.25
 
-_VEHICLE_LENGTH = 3.0  # metres from which a class is vehicle-sized
 _RECALLS = np.arange(1, 41) / 40
 
 
 def least_ious(classes: Sequence[ObjectClass]) -> np.ndarray:
     """(C,) the IoU from which each class matches."""
-    return np.array([VEHICLE_IOU if c.size[0] >= _VEHICLE_LENGTH else SMALL_IOU for c in classes])
+    return np.array([VEHICLE_IOU if c.size[0] >= VEHICLE_LENGTH else SMALL_IOU for c in classes])
 
 
 def match(truth: Objects, found: Detections, least: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 
 from pillars.io.nuscenes import CLASSES, NuScenesBoxes
-from pillars.metrics.base import DetectionMetric, Scores, Table, kept_offsets, offsets
+from pillars.metrics.base import DetectionMetric, Scores, Table, cells, kept_offsets, offsets
 
 ERRORS = ("ATE", "ASE", "AOE", "AVE", "AAE")
 _DISTANCES = (0.5, 1.0, 2.0, 4.0)
@@ -27,9 +27,7 @@ class NuScenesTruth:
 
     objects: NuScenesBoxes
     ego: np.ndarray  # (2,) the vehicle's position
-    racks: (
-        np.ndarray
-    )  # (R, 3, 4) maps from the global frame that make each bicycle rack a unit cube
+    racks: np.ndarray  # (R, 3, 4) maps from the global frame that make each rack a unit cube
 
     def scored(self, boxes: NuScenesBoxes) -> NuScenesBoxes:
         """Those that are in range, and not cycles in a rack."""
@@ -73,15 +71,10 @@ class NuScenesMetric(DetectionMetric):
         return {"NDS": nds} | means | details
 
     def table(self, scores: Mapping[str, float]) -> Table:
-        def cells(prefix: str) -> list[str]:
-            return [
-                f"{scores[prefix + k]:.3f}" if prefix + k in scores else "-"
-                for k in ("AP", *ERRORS)
-            ]
-
-        rows = [[name, *cells(f"{name}/")] for name in CLASSES]
-        totals = [["mean (mAP, ...)", *cells("m")], ["NDS", f"{scores['NDS']:.3f}"]]
-        return ["Class", "AP", *ERRORS], rows + totals
+        keys = ("AP", *ERRORS)
+        rows = [[name, *cells(scores, f"{name}/", keys)] for name in CLASSES]
+        totals = [["mean (mAP, ...)", *cells(scores, "m", keys)], ["NDS", f"{scores['NDS']:.3f}"]]
+        return ["Class", *keys], rows + totals
 
 
 def _class_scores(

@@ -12,6 +12,7 @@ from pillars.metrics.hungarian import count_matches
 BANDS = {"": (0, np.inf), "/0-30": (0, 30), "/30-50": (30, 50), "/50-inf": (50, np.inf)}
 RANKED = ("Vehicle", "Pedestrian", "Cyclist")  # signs are scored only if some were detected
 
+_KEYS = ("L1/AP", "L1/APH", "L2/AP", "L2/APH")
 _CUTS = (np.arange(101) * 0.01).astype(np.float32)
 _FEW_POINTS = 5
 _MAX_RECALL_GAP = np.float32(0.05)
@@ -41,20 +42,17 @@ class WaymoMetric(DetectionMetric):
         return with_means(scores)
 
     def table(self, scores: Mapping[str, float]) -> Table:
-        columns = [f"{level}/{kind}" for level, kind in product(("L1", "L2"), ("AP", "APH"))]
         rows = [
-            [name, band[1:] or "all", *(f"{scores[f'{name}/{key}{band}']:.4f}" for key in columns)]
+            [name, band[1:] or "all", *(f"{scores[f'{name}/{key}{band}']:.4f}" for key in _KEYS)]
             for name, band in product((*CLASSES, "Mean"), BANDS)
             if f"{name}/L1/AP{band}" in scores
         ]
-        return ["Class", "Range (m)", *columns], rows
+        return ["Class", "Range (m)", *_KEYS], rows
 
 
 def with_means(scores: Scores) -> Scores:
-    keys = [f"{level}/{kind}" for level, kind in product(("L1", "L2"), ("AP", "APH"))]
-    return {
-        f"Mean/{k}": float(np.mean([scores[f"{n}/{k}"] for n in RANKED])) for k in keys
-    } | scores
+    means = {f"Mean/{k}": float(np.mean([scores[f"{n}/{k}"] for n in RANKED])) for k in _KEYS}
+    return means | scores
 
 
 def _count(truths: Sequence[WaymoBoxes], founds: Sequence[WaymoBoxes]) -> np.ndarray:
@@ -83,13 +81,8 @@ def _count(truths: Sequence[WaymoBoxes], founds: Sequence[WaymoBoxes]) -> np.nda
             len(_CUTS),
         )
         hits, headings, false, easy_hits = np.cumsum(gains[:, ::-1], 1)[:, ::-1]
-        counts[kind, band] = (
-            hits,
-            headings,
-            false,
-            easy[labels].sum() - easy_hits,
-            labels.sum() - hits,
-        )
+        misses = easy[labels].sum() - easy_hits, labels.sum() - hits
+        counts[kind, band] = hits, headings, false, *misses
     return counts
 
 

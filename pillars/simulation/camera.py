@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from PIL import Image
 
-from pillars.painting import Camera
+from pillars.geometry.camera import Camera
 from pillars.simulation.scene import Scene
 from pillars.simulation.sensor import GROUND, cast
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from pillars.io.kitti import Calibration
-from pillars.painting import Camera
 from pillars.simulation.camera import class_map, class_numbers, write_view
 from pillars.simulation.plan import Plan
 from pillars.simulation.sensor import Sensor
@@ -21,7 +20,6 @@ _CALIBRATION = Calibration(
     ),
     image_size=(1242, 375),
 )
-_CAMERA = Camera(_CALIBRATION.projection @ _CALIBRATION.camera_from_lidar, _CALIBRATION.image_size)
 _PAINTS = class_numbers(CLASS_OF_KIND, ["background", "car", "pedestrian", "cyclist"])
 
 
@@ -47,7 +45,7 @@ def write_kitti(root: Path, plan: Plan) -> None:
                     f"# Plane\nWidth 4\nHeight 1\n0 -1 0 {SENSOR_HEIGHT - _CAMERA_DROP}\n".encode()
                 )
             folder = "testing" if split == "test" else "training"
-            camera = replace(_CAMERA, image=f"{folder}/image_2/{name}.png")
+            camera = _CALIBRATION.camera(f"{folder}/image_2/{name}.png")
             classes = class_map(camera, SENSOR_POSE, street.scene, 0.0, _PAINTS, shrink=3)
             write_view(root, camera, classes)
             for file, content in files.items():

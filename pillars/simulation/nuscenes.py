@@ -1,11 +1,9 @@
 """Simulated drives in nuScenes' layout: the tables, keyframes at 2 Hz and sweeps at 20 Hz."""
 
-import hashlib
 import json
 import math
 from collections import defaultdict
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +12,23 @@ from matplotlib.image import imsave
 
 from pillars.errors import InputError
 from pillars.geometry import points_in_boxes
-from pillars.geometry.poses import make_poses, transform, yaw_quaternions
+from pillars.geometry.camera import Camera
+from pillars.geometry.poses import make_poses, transform
 from pillars.io import nuscenes
 from pillars.io.files import official_split
-from pillars.painting import Camera
-from pillars.simulation.camera import class_map, facing, intrinsics, write_view
+from pillars.simulation.camera import class_map, write_view
+from pillars.simulation.nuscenes_tables import (
+    CAMERAS,
+    CATEGORIES,
+    IMAGE_SIZE,
+    MOUNT,
+    Tables,
+    fixed_tables,
+    linked,
+    placement,
+    span,
+    token,
+)
 from pillars.simulation.plan import Plan
 from pillars.simulation.scene import Drive, Scene
 from pillars.simulation.sensor import Sensor, Sweep
@@ -33,26 +43,8 @@ _COUNTS = {
     "car": 6,
 }
 _COUNTS |= {"barrier": 3, "motorcycle": 2, "bicycle": 2, "pedestrian": 5, "traffic_cone": 3}
-_CATEGORIES = {name: group[0] for name, group in nuscenes.CATEGORIES.items()}
-_CATEGORIES["bicycle_rack"] = nuscenes.BICYCLE_RACK
 _SWEEPS_PER_KEYFRAME, _SWEEP_MICROSECONDS, _EPOCH = 10, 50_000, 1_533_000_000_000_000
-# As on the real vehicle, the LiDAR's x axis points to the right, and it is slightly tilted.
-_MOUNT = {"translation": [0.94, 0.0, 1.84], "rotation": [0.70710, -0.002, 0.003, -0.70710]}
-_IMAGE_SIZE = (192, 108)
-_CAMERAS = {
-    f"CAM_{name}": {
-        "translation": [0.94, 0.0, 1.55],
-        "rotation": facing(math.radians(-60 * number)).tolist(),
-        "camera_intrinsic": intrinsics(_IMAGE_SIZE, 70).tolist(),
-    }
-    for number, name in enumerate(
-        ["FRONT", "FRONT_RIGHT", "BACK_RIGHT", "BACK", "BACK_LEFT", "FRONT_LEFT"]
-    )
-}
 _PAINTS = {name: number for number, name in enumerate(nuscenes.CLASSES, 1)}
-_TABLES = ("scene", "sample", "sample_data", "ego_pose", "instance", "sample_annotation")
-
-Tables = dict[str, list[dict[str, Any]]]
 
 
 def write_nuscenes(root: Path, plan: Plan) -> None:
@@ -69,7 +61,7 @@ def write_nuscenes(root: Path, plan: Plan) -> None:
     for folder in ("samples/LIDAR_TOP", "sweeps/LIDAR_TOP", "maps"):
         (root / folder).mkdir(parents=True)
     imsave(root / "maps/blank.png", np.zeros((8, 8)))
-    versions: dict[str, Tables] = defaultdict(_fixed_tables)
+    versions: dict[str, Tables] = defaultdict(fixed_tables)
     for split, number, random in plan.each_scene():
         version = "v1.0-test" if split == "test" else "v1.0-mini" if mini else "v1.0-trainval"
         _SceneWriter(root, versions[version], names[split][number], plan, random).write(
@@ -101,7 +93,7 @@ class _SceneWriter:
         tracks: dict[int, list[dict[str, Any]]] = defaultdict(list)
         images: dict[str, list[dict[str, Any]]] = defaultdict(list)
         for step in range(self.sweeps):
-            sample = _token(self.name, "sample", math.ceil(step / _SWEEPS_PER_KEYFRAME))
+            sample = token(self.name, "sample", math.ceil(step / _SWEEPS_PER_KEYFRAME))
             row, world_points = self._write_sweep(step, sample)
             sweeps.append(row)
             if row["is_key_frame"]:
@@ -109,43 +101,37 @@ class _SceneWriter:
                     {
                         "token": sample,
                         "timestamp": row["timestamp"],
-                        "scene_token": _token(self.name),
+                        "scene_token": token(self.name),
                     }
                 )
-                for channel in _CAMERAS:
+                for channel in CAMERAS:
                     images[channel].append(self._write_image(channel, row))
                 if labelled:
                     self._annotate(step, sample, world_points, tracks)
-        self.tables["sample"] += _linked(samples)
+        self.tables["sample"] += linked(samples)
         for rows in (sweeps, *images.values()):
-            self.tables["sample_data"] += _linked(rows)
+            self.tables["sample_data"] += linked(rows)
         for thing, track in tracks.items():
-            self.tables["sample_annotation"] += _linked(track)
-            category = _token(_CATEGORIES[self.scene.kinds[thing]])
+            self.tables["sample_annotation"] += linked(track)
+            category = token(CATEGORIES[self.scene.kinds[thing]])
             row = {"token": track[0]["instance_token"], "category_token": category}
-            self.tables["instance"].append(row | _span("annotation", track))
-        row = {"token": _token(self.name), "name": self.name, "description": "Simulated"}
-        self.tables["scene"].append(row | {"log_token": _token("log")} | _span("sample", samples))
+            self.tables["instance"].append(row | span("annotation", track))
+        row = {"token": token(self.name), "name": self.name, "description": "Simulated"}
+        self.tables["scene"].append(row | {"log_token": token("log")} | span("sample", samples))
 
     def _write_sweep(self, step: int, sample: str) -> tuple[dict[str, Any], np.ndarray]:
         """-> its row of sample_data, and its (N, 3) points in the world."""
         time, timestamp = step * _SWEEP_MICROSECONDS / 1e6, self.start + step * _SWEEP_MICROSECONDS
-        pose = self.drive.pose(time) @ make_poses(
-            np.array(_MOUNT["rotation"]), _MOUNT["translation"]
-        )
+        pose = self.drive.pose(time) @ make_poses(np.array(MOUNT["rotation"]), MOUNT["translation"])
         points = _file_points(self.sensor.sweep(self.scene, time, pose, self.random))
         is_key = step % _SWEEPS_PER_KEYFRAME == 0
         folder = "samples" if is_key else "sweeps"
         file = f"{folder}/LIDAR_TOP/simulated__LIDAR_TOP__{timestamp}.pcd.bin"
         points.tofile(self.root / file)
-        stamp = {"token": _token(self.name, "sweep", step), "timestamp": timestamp}
-        self.tables["ego_pose"].append(
-            stamp | _placement(self.drive.position(time), self.drive.yaw(time))
-        )
+        stamp = self._stamp(token(self.name, "sweep", step), timestamp)
         row = stamp | {
             "sample_token": sample,
-            "ego_pose_token": stamp["token"],
-            "calibrated_sensor_token": _token("mount"),
+            "calibrated_sensor_token": token("mount"),
             "fileformat": "pcd",
             "is_key_frame": is_key,
             "height": 0,
@@ -156,36 +142,37 @@ class _SceneWriter:
 
     def _write_image(self, channel: str, keyframe: dict[str, Any]) -> dict[str, Any]:
         """-> its row of sample_data. A camera fires as the LiDAR's beam passes it."""
-        mount, turn = _CAMERAS[channel], list(_CAMERAS).index(channel) + 1
+        mount, turn = CAMERAS[channel], list(CAMERAS).index(channel) + 1
         timestamp = keyframe["timestamp"] - _SWEEP_MICROSECONDS * (6 - turn) // 6
         time = (timestamp - self.start) / 1e6
         file = f"samples/{channel}/simulated__{channel}__{timestamp}.jpg"
-        camera = Camera(mount["camera_intrinsic"] @ np.eye(3, 4), _IMAGE_SIZE, file)
+        camera = Camera(mount["camera_intrinsic"] @ np.eye(3, 4), IMAGE_SIZE, file)
         pose = self.drive.pose(time) @ make_poses(np.array(mount["rotation"]), mount["translation"])
         write_view(self.root, camera, class_map(camera, pose, self.scene, time, _PAINTS))
-        stamp = {"token": _token(file), "timestamp": timestamp}
+        stamp = self._stamp(token(file), timestamp)
+        return keyframe | {
+            **stamp,
+            "calibrated_sensor_token": token("mount", channel),
+            "fileformat": "jpg",
+            "width": IMAGE_SIZE[0],
+            "height": IMAGE_SIZE[1],
+            "filename": file,
+        }
+
+    def _stamp(self, name: str, timestamp: int) -> dict[str, Any]:
+        """Notes the vehicle's pose at that moment -> the keys of sample_data that refer to it."""
+        time, stamp = (timestamp - self.start) / 1e6, {"token": name, "timestamp": timestamp}
         self.tables["ego_pose"].append(
-            stamp | _placement(self.drive.position(time), self.drive.yaw(time))
+            stamp | placement(self.drive.position(time), self.drive.yaw(time))
         )
-        return (
-            keyframe
-            | stamp
-            | {
-                "ego_pose_token": stamp["token"],
-                "calibrated_sensor_token": _token("mount", channel),
-                "fileformat": "jpg",
-                "width": _IMAGE_SIZE[0],
-                "height": _IMAGE_SIZE[1],
-                "filename": file,
-            }
-        )
+        return stamp | {"ego_pose_token": name}
 
     def _annotate(
         self, step: int, sample: str, points: np.ndarray, tracks: dict[int, list[Any]]
     ) -> None:
         boxes = self.scene.boxes_at(step * _SWEEP_MICROSECONDS / 1e6)
         counts = points_in_boxes(points, boxes).sum(1)
-        for thing in np.flatnonzero(np.isin(self.scene.kinds, list(_CATEGORIES))).tolist():
+        for thing in np.flatnonzero(np.isin(self.scene.kinds, list(CATEGORIES))).tolist():
             kind, attribute = self.scene.kinds[thing], ""
             if kind in nuscenes.CLASSES:
                 label = np.array([nuscenes.CLASSES.index(kind)])
@@ -194,15 +181,15 @@ class _SceneWriter:
                 ]
             tracks[thing].append(
                 {
-                    "token": _token(sample, thing),
+                    "token": token(sample, thing),
                     "sample_token": sample,
-                    "instance_token": _token(self.name, "instance", thing),
+                    "instance_token": token(self.name, "instance", thing),
                     "visibility_token": "4",
-                    "attribute_tokens": [_token(attribute)] if attribute else [],
+                    "attribute_tokens": [token(attribute)] if attribute else [],
                     "size": boxes[thing, [4, 3, 5]].tolist(),
                     "num_lidar_pts": int(counts[thing]),
                     "num_radar_pts": 0,
-                    **_placement(boxes[thing, :3], boxes[thing, 6]),
+                    **placement(boxes[thing, :3], boxes[thing, 6]),
                 }
             )
 
@@ -226,50 +213,3 @@ def _with_parked_bicycle(scene: Scene) -> Scene:
         velocity=np.vstack([scene.velocity, np.zeros((len(boxes), 2))]),
         reflectivity=np.append(scene.reflectivity, [0.5] * len(boxes)),
     )
-
-
-def _fixed_tables() -> Tables:
-    def named(names: Any) -> list[dict[str, Any]]:
-        return [{"token": _token(name), "name": name, "description": ""} for name in names]
-
-    log = dict.fromkeys(["logfile", "vehicle", "date_captured", "location"], "simulated")
-    mount = {"token": _token("mount"), "sensor_token": _token("lidar"), "camera_intrinsic": []}
-    blank_map = {"category": "semantic_prior", "filename": "maps/blank.png"}
-    return {name: [] for name in _TABLES} | {
-        "category": named(_CATEGORIES.values()),
-        "attribute": named(nuscenes.ATTRIBUTES[1:]),
-        "visibility": [{"token": "4", "level": "v80-100", "description": ""}],
-        "sensor": [
-            {"token": _token("lidar"), "channel": "LIDAR_TOP", "modality": "lidar"},
-            *({"token": _token(name), "channel": name, "modality": "camera"} for name in _CAMERAS),
-        ],
-        "calibrated_sensor": [
-            {**mount, **_MOUNT},
-            *(
-                {"token": _token("mount", name), "sensor_token": _token(name), **placed}
-                for name, placed in _CAMERAS.items()
-            ),
-        ],
-        "log": [{"token": _token("log"), **log}],
-        "map": [{"token": _token("map"), "log_tokens": [_token("log")], **blank_map}],
-    }
-
-
-def _token(*parts: Any) -> str:
-    return hashlib.sha256(repr([str(part) for part in parts]).encode()).hexdigest()[:32]
-
-
-def _placement(position: np.ndarray, yaw: float) -> dict[str, Any]:
-    return {"translation": position.tolist(), "rotation": yaw_quaternions(yaw).tolist()}
-
-
-def _linked(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    rows[0]["prev"] = rows[-1]["next"] = ""
-    for earlier, later in pairwise(rows):
-        earlier["next"], later["prev"] = later["token"], earlier["token"]
-    return rows
-
-
-def _span(noun: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
-    ends = {f"first_{noun}_token": rows[0]["token"], f"last_{noun}_token": rows[-1]["token"]}
-    return {f"nbr_{noun}s": len(rows), **ends}

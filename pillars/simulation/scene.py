@@ -33,10 +33,8 @@ class Drive:
     def position(self, time: Any) -> np.ndarray:
         """(...) seconds -> (..., 3)."""
         turned = self.yaw_rate * np.asarray(time)
-        chord, direction = (
-            self.speed * time * np.sinc(turned / (2 * math.pi)),
-            self.heading + turned / 2,
-        )
+        chord = self.speed * time * np.sinc(turned / (2 * math.pi))
+        direction = self.heading + turned / 2
         x, y = self.start[0] + chord * np.cos(direction), self.start[1] + chord * np.sin(direction)
         return np.stack([x, y, np.zeros_like(x)], -1)
 
@@ -119,10 +117,8 @@ def _options(
     facts = facts.repeat(_ATTEMPTS, 0)
     count = len(facts)
     size = facts[:, :3] * (1 + facts[:, 3:4] * random.uniform(-1, 1, (count, 3)))
-    xy, yaw = (
-        random.uniform(area[:2], area[2:], (count, 2)),
-        random.uniform(-math.pi, math.pi, count),
-    )
+    xy = random.uniform(area[:2], area[2:], (count, 2))
+    yaw = random.uniform(-math.pi, math.pi, count)
     boxes = transform_boxes(
         np.column_stack([xy, size[:, 2] / 2, size, yaw]), drive.pose(duration / 2)
     )

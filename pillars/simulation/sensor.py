@@ -29,8 +29,7 @@ class Sweep:
 
     def hits(self) -> np.ndarray:
         """(M,) returns from each thing."""
-        struck = self.struck[self.distance > 0]
-        return np.bincount(struck - GROUND, minlength=len(self.visibility) + 1)[1:]
+        return _rays_on_each(self.struck[self.distance > 0], len(self.visibility))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +47,16 @@ class Sensor:
         directions = np.dstack(axes)
         poses = np.broadcast_to(pose, (len(around), 4, 4)).copy()
         distance, struck, aimed = cast(poses, directions, *scene.parts_at(time), len(scene.boxes))
-        visibility = np.bincount(struck.ravel() - GROUND, minlength=len(aimed) + 1)[
-            1:
-        ] / aimed.clip(1)
+        visibility = _rays_on_each(struck, len(aimed)) / aimed.clip(1)
         returned = (distance < self.max_range) & (random.random(distance.shape) > _DROPOUT)
         distance = np.where(returned, distance + random.normal(0, _RANGE_NOISE, distance.shape), 0)
         intensity = np.append(scene.reflectivity, _GROUND_REFLECTIVITY)[struck]
         intensity = (intensity + random.normal(0, _INTENSITY_NOISE, distance.shape)).clip(0, 1)
         return Sweep(directions, distance, intensity, struck, visibility)
+
+
+def _rays_on_each(struck: np.ndarray, things: int) -> np.ndarray:
+    return np.bincount(struck.ravel() - GROUND, minlength=things + 1)[1:]
 
 
 @njit(cache=True, nogil=True)

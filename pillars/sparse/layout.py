@@ -12,7 +12,8 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
-from numba import njit
+
+from pillars.sparse.layout_kernels import live_windows, upsampled_index, window_entries
 
 
 class Window(NamedTuple):
@@ -68,7 +69,7 @@ class Layout:
         if factor == 1:
             return self
         ground = _upsampled_ground(self.ground, factor)
-        return Layout(_upsampled(self.index, factor), ground, self.size * factor**2)
+        return Layout(upsampled_index(self.index, factor), ground, self.size * factor**2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,7 @@ class Step:
     @cached_property
     def cells(self) -> np.ndarray:
         """(L,) the output's live cells."""
-        return _reached(self.source, self.source_ground.count, *self.window, *self.shape[1:])
+        return live_windows(self.source, self.source_ground.count, *self.window, *self.shape[1:])
 
     @cached_property
     def layout(self) -> Layout:
@@ -101,7 +102,7 @@ class Step:
 
     def neighbours(self, cells: np.ndarray) -> np.ndarray:
         """(N,) output cells -> the (N, taps) input rows under their windows."""
-        return _windows(self.source, cells, *self.window, *self.shape[1:])
+        return window_entries(self.source, cells, *self.window, *self.shape[1:])
 
     def tiles(self, side: int) -> tuple[np.ndarray, np.ndarray]:
         return tiles_of(self.source, self.layout, self.window, side)
@@ -114,9 +115,9 @@ def tiles_of(
     reads, and the (T, side * side) that it writes, -1 where the cell is not live."""
     index, ground = output.index, output.ground.count
     shape = [-(-length // side) for length in index.shape[1:]]
-    tiles = _reached(index, ground, side, side, 0, *shape)
-    sources = _windows(source, tiles, side + window.size - 1, side, window.padding, *shape)
-    targets = _windows(index, tiles, side, side, 0, *shape)
+    tiles = live_windows(index, ground, side, side, 0, *shape)
+    sources = window_entries(source, tiles, side + window.size - 1, side, window.padding, *shape)
+    targets = window_entries(index, tiles, side, side, 0, *shape)
     targets[targets < ground] = -1
     return sources, targets
 
@@ -149,7 +150,7 @@ def _convolved_ground(source: Ground, window: Window) -> tuple[Ground, np.ndarra
         for lines, side in zip((padded, padded.T), source.index.shape, strict=True)
     )
     ground, examples = _classified(*keys)
-    return ground, _windows(source.index[None], examples, *window, *ground.index.shape)
+    return ground, window_entries(source.index[None], examples, *window, *ground.index.shape)
 
 
 @lru_cache(maxsize=64)
@@ -160,7 +161,7 @@ def _joined_ground(*grounds: Ground) -> tuple[Ground, np.ndarray]:
 
 @lru_cache(maxsize=64)
 def _upsampled_ground(source: Ground, factor: int) -> Ground:
-    return Ground(_upsampled(source.index[None], factor)[0], source.count * factor**2)
+    return Ground(upsampled_index(source.index[None], factor)[0], source.count * factor**2)
 
 
 def _classified(*keys: Iterable[Hashable]) -> tuple[Ground, np.ndarray]:
@@ -171,77 +172,3 @@ def _classified(*keys: Iterable[Hashable]) -> tuple[Ground, np.ndarray]:
     )
     index = (rows[:, None] * len(xs) + columns).astype(np.int32)
     return Ground(index, len(ys) * len(xs)), (ys[:, None] * len(columns) + xs).ravel()
-
-
-@njit(cache=True, nogil=True)
-def _upsampled(index: np.ndarray, factor: int) -> np.ndarray:
-    size, height, width = index.shape
-    result = np.empty((size, height * factor, width * factor), np.int32)
-    for frame in range(size):
-        for y in range(height * factor):
-            line, source = result[frame, y], index[frame, y // factor]
-            for phase in range(factor):
-                offset = y % factor * factor + phase
-                for x in range(width):
-                    line[np.uint64(x * factor + phase)] = source[x] * factor * factor + offset
-    return result
-
-
-@njit(cache=True, nogil=True)
-def _reached(
-    index: np.ndarray, ground: int, size: int, stride: int, padding: int, rows: int, columns: int
-) -> np.ndarray:
-    """The positions, among (B, rows, columns), of the windows that hold a live cell."""
-    frames, height, width = index.shape
-    found, count = np.empty(frames * rows * columns + 1, np.int64), 0
-    tall = np.zeros(width + 2 * padding + size, np.uint8)
-    wide, inner = np.empty(columns * stride, np.uint8), tall[padding : padding + width]
-    for row in range(frames * rows):
-        top = row % rows * stride - padding
-        tall[:] = wide[:] = 0
-        for y in range(max(top, 0), min(top + size, height)):
-            line = index[row // rows, y]
-            for x in range(width):
-                inner[x] |= line[x] >= ground
-        for shift in range(size):
-            shifted = tall[shift:]
-            for x in range((columns - 1) * stride + 1):
-                wide[x] |= shifted[x]
-        for column in range(columns):
-            found[np.uint64(count)] = row * columns + column
-            count += wide[np.uint64(column * stride)]
-    return found[:count]
-
-
-@njit(cache=True, nogil=True)
-def _windows(
-    index: np.ndarray,
-    positions: np.ndarray,
-    size: int,
-    stride: int,
-    padding: int,
-    rows: int,
-    columns: int,
-) -> np.ndarray:
-    """(N,) positions among (B, rows, columns) -> the (N, size * size) entries in their windows."""
-    _, height, width = index.shape
-    entries, flat = np.empty(len(positions) * size * size, np.int32), index.ravel()
-    at = np.uint64(0)
-    for position in positions:
-        row, column = divmod(np.uint32(position), np.uint32(columns))
-        frame, row = divmod(np.uint32(row), np.uint32(rows))
-        top, left = np.int64(row) * stride - padding, np.int64(column) * stride - padding
-        inside = 0 <= top <= height - size and 0 <= left <= width - size
-        if inside and size == 3:  # the common case, unrolled by the compiler
-            start = (np.int64(frame) * height + top) * width + left
-            for tap in range(9):
-                entries[at + np.uint64(tap)] = flat[np.uint64(start + tap // 3 * width + tap % 3)]
-            at += np.uint64(9)
-            continue
-        for y in range(top, top + size):
-            start = (np.int64(frame) * height + y) * width
-            for x in range(left, left + size):
-                on_map = inside or (0 <= y < height and 0 <= x < width)
-                entries[at] = flat[np.uint64(start + x)] if on_map else -1
-                at += np.uint64(1)
-    return entries.reshape(len(positions), size * size)

@@ -67,10 +67,8 @@ def outer_product(left: Tensor, right: Tensor) -> Tensor:
     """(M, N) and (M, K) rows -> (N, K), summed over the rows: a linear layer's gradient."""
     if left.dtype != torch.float32 or not on_onednn(left):
         return left.T @ right
-    images, like = (
-        map(_as_image, (left, right)),
-        left.new_empty(left.shape[1], right.shape[1], 1, 1),
-    )
+    images = map(_as_image, (left, right))
+    like = left.new_empty(left.shape[1], right.shape[1], 1, 1)
     settings = None, [1, 1], [0, 0], [1, 1], False, [0, 0], 1, [False, True, False]
     return torch.ops.aten.convolution_backward(*images, like, *settings)[1].flatten(1)
 

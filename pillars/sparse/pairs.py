@@ -84,10 +84,8 @@ def _convolve(
     parts: int,
 ) -> None:
     for part in prange(parts):  # each takes every so many blocks, as their work varies
-        sources, targets = (
-            np.empty(_OUTPUTS + _PAIRS, np.intp),
-            np.empty(_OUTPUTS + _PAIRS, np.intp),
-        )
+        sources = np.empty(_OUTPUTS + _PAIRS, np.intp)
+        targets = np.empty(_OUTPUTS + _PAIRS, np.intp)
         for first in range(part * _OUTPUTS, len(out), parts * _OUTPUTS):
             stop = min(first + _OUTPUTS, len(out))
             for row in range(first, stop):

@@ -63,10 +63,8 @@ def tile_gradients(
     """Add the table's gradient to `totals` -> the (N, 9 * C) gradient of the weight."""
     (sources, targets), elements, (outputs, inputs) = tiles, tiles[0].shape[1], weight.shape[:2]
     multiply = block_matrix(tile_weights(weight.transpose(0, 1), table.dtype, side_of(tiles)))
-    sums, parts = (
-        torch.zeros(elements, outputs, inputs),
-        min(torch.get_num_threads(), inputs // LANES),
-    )
+    sums = torch.zeros(elements, outputs, inputs)
+    parts = min(torch.get_num_threads(), inputs // LANES)
     for chunk in _chunks(sources, table, grad):
         products = multiply(_by_tile(bases.leave_adjoint, grad, targets[chunk], elements))
         bases.enter_adjoint(products.unflatten(1, (elements, -1)), sources[chunk], totals, parts)

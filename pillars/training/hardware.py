@@ -58,13 +58,11 @@ class Hardware:
 
     def spare_workers(self) -> int:
         """On the CPU, the network has a better use for every core."""
+        if self.accelerator == "cpu":
+            return 0
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         sharing = 1 if self._launcher() == "SLURM" else self.devices  # SLURM binds each task's own
-        return (
-            0
-            if self.accelerator == "cpu"
-            else min(max((cores or 1) // sharing - 1, 1), _MOST_WORKERS)
-        )
+        return min(max((cores or 1) // sharing - 1, 1), _MOST_WORKERS)
 
     def environment(self) -> ClusterEnvironment:
         """Who starts the processes. A count that disagrees would hang, or leave devices idle."""

@@ -71,9 +71,9 @@ def adapt_to_sensor(source: Task, network: Network) -> list[str]:
     for name, parameter in network.head.named_parameters():
         if name.endswith("finals.z.bias"):  # the center head's heights are absolute
             parameter.add_(shift)
-    return changes + [
-        f"the ground is {abs(shift):g} m {'higher' if shift > 0 else 'lower'}"
-    ] * bool(shift)
+    if shift:
+        changes.append(f"the ground is {abs(shift):g} m {'higher' if shift > 0 else 'lower'}")
+    return changes
 
 
 def _scaled_top(form: PointFormat) -> float | None:

@@ -9,6 +9,8 @@ import numpy as np
 from numba import njit
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
+from pillars.geometry.ground import rough_ground
+
 CLASS_COLOURS = (
     *("#38bdf8", "#fbbf24", "#4ade80", "#e879f9", "#fb923c"),
     *("#2dd4bf", "#a78bfa", "#d9f99d", "#f9a8d4", "#c9a27e"),
@@ -20,7 +22,7 @@ _INKS = (*CLASS_COLOURS, WHITE, GREY, RED)
 _BACKGROUND = "#0b1220"
 _HEIGHT_RAMP = ("#3f5272", "#94a5c0", "#cbd5e6")
 _SHADES, _LEVELS = 48, 16  # of points by height, after the background; of each ink's opacity
-_SHADED_METRES = 2.5  # above the ground, where points are brightest
+SHADED_METRES = 2.5  # above the ground, where points are brightest
 _NEAREST = 0.1  # metres in front of a camera, where lines are cut
 
 
@@ -34,11 +36,8 @@ class Canvas:
 
     def points(self, points: np.ndarray, dot: int) -> None:
         """(N, 3+) points as squares of `dot` pixels, brighter with height."""
-        heights = points[:: len(points) // 2000 + 1, 2]
-        if len(heights := heights[np.isfinite(heights)]):
-            ground = float(np.quantile(heights, 0.15))
-            cloud = np.ascontiguousarray(points, np.float32)
-            _dots(self.pixels, cloud, self.projection, ground, dot)
+        ground = rough_ground(points[:: len(points) // 2000 + 1, 2])
+        _dots(self.pixels, np.ascontiguousarray(points, np.float32), self.projection, ground, dot)
 
     def lines(
         self, ends: np.ndarray, colour: str, width: float, opacity: np.ndarray | float = 1.0
@@ -128,7 +127,7 @@ def _dots(
         u = (view[0, 0] * x + view[0, 1] * y + view[0, 2] * z + view[0, 3]) / depth
         v = (view[1, 0] * x + view[1, 1] * y + view[1, 2] * z + view[1, 3]) / depth
         if 0 <= u < pixels.shape[1] - dot + 1 and 0 <= v < pixels.shape[0] - dot + 1:
-            shade = 1 + int(min(max((z - ground) / _SHADED_METRES, 0.0), 1.0) * (_SHADES - 2))
+            shade = 1 + int(min(max((z - ground) / SHADED_METRES, 0.0), 1.0) * (_SHADES - 2))
             for row in range(int(v), int(v) + dot):
                 for column in range(int(u), int(u) + dot):
                     if not shade <= pixels[row, column] < _SHADES:

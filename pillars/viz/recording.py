@@ -8,8 +8,10 @@ import numpy as np
 from PIL import ImageColor
 
 from pillars.console import say
-from pillars.errors import InputError
+from pillars.errors import require_extra
+from pillars.geometry.ground import rough_ground
 from pillars.geometry.poses import yaw_quaternions
+from pillars.viz.canvas import SHADED_METRES
 from pillars.viz.layers import Layer
 
 
@@ -17,12 +19,9 @@ class Recording:
     """One step of the timeline `frame` per cloud. The file appears with the first."""
 
     def __init__(self, folder: Path) -> None:
-        try:
-            import rerun
-        except ImportError:
-            raise InputError(
-                'rerun=true needs the extra `rerun`: pip install "pillars[rerun]"'
-            ) from None
+        require_extra("rerun", "rerun=true", "rerun")
+        import rerun
+
         self.path, self.frames = folder / "recording.rrd", 0
         self._rerun: Any = rerun
         self._stream = rerun.RecordingStream("pillars")
@@ -35,8 +34,7 @@ class Recording:
         self.frames += 1
         stream.log("name", rerun.TextDocument(name.encode(errors="replace").decode()))
         xyz = points[np.isfinite(points[:, :3]).all(1), :3]
-        ground = np.quantile(xyz[:, 2], 0.15) if len(xyz) else 0
-        shade = ((xyz[:, 2:] - ground) / 2.5).clip(0, 1)
+        shade = ((xyz[:, 2:] - rough_ground(xyz[:, 2])) / SHADED_METRES).clip(0, 1)
         colours = ([70, 100, 140] + shade * [175, 148, 115]).astype(np.uint8)
         stream.log("scene/points", rerun.Points3D(xyz, colors=colours, radii=0.03))
         # Otherwise a class that this frame lacks would keep an earlier frame's boxes.

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from pillars.geometry import footprint_corners
+from pillars.geometry.camera import Camera
 from pillars.grid import Grid
-from pillars.painting import Camera
 from pillars.viz.canvas import GREY, WHITE, Canvas
 from pillars.viz.layers import Layer
 
@@ -31,10 +31,8 @@ def birds_eye(
     x_min, y_min, _, x_max, y_max, _ = grid.range
     longer = max(x_max - x_min, y_max - y_min)
     scale = _PIXELS / longer
-    width, height = (
-        max(round(scale * (x_max - x_min)), _LEAST_WIDTH),
-        round(scale * (y_max - y_min)),
-    )
+    width = max(round(scale * (x_max - x_min)), _LEAST_WIDTH)
+    height = round(scale * (y_max - y_min))
     left = width / 2 - scale * (x_min + x_max) / 2
     view = np.array([[scale, 0, 0, left], [0, -scale, 0, scale * y_max + _LINE], [0, 0, 0, 1]])
     canvas = Canvas((width, height + 2 * _LINE), view)

@@ -3,7 +3,7 @@ import pytest
 
 from pillars import Grid
 from pillars.diagnosis.caps import study_caps
-from pillars.encoders.grouping import Caps
+from pillars.encoders.caps import Caps
 
 
 def test_the_losses_of_a_cloud_worked_out_by_hand():

@@ -5,8 +5,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from pillars import Grid
 from pillars.encoders import PillarEncoder
-from pillars.encoders.grouping import Caps, group_points
+from pillars.encoders.caps import Caps
+from pillars.encoders.grouping import group_points
 from tests.helpers import GRID, XYZI, batch_of, cloud
 
 
@@ -110,3 +112,14 @@ def test_padded_slots_equal_a_padded_block(channels, training):
     torch.testing.assert_close(ours.features, theirs, atol=1e-4, rtol=1e-4)
     for a, b in zip(encoder.parameters(), twin.parameters(), strict=True):
         torch.testing.assert_close(a.grad, b.grad, atol=1e-4, rtol=1e-3)
+
+
+def test_balanced_features_do_not_depend_on_the_size_of_the_scene():
+    features = []
+    for factor in (1, 1 / 64):
+        torch.manual_seed(0)
+        grid = Grid(np.multiply(GRID.range, factor), GRID.pillar_size * factor)
+        batch = batch_of(cloud(3000) * np.float32([factor, factor, factor, 1]))
+        (bev,) = PillarEncoder(grid, XYZI, balanced=True)(batch.points, batch.point_frames, 1)
+        features.append(bev.features)
+    torch.testing.assert_close(*features, atol=1e-4, rtol=1e-4)

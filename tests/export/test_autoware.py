@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from pillars import Detector
-from pillars.export.autoware import _upper_edge
 from pillars.export.autoware_node import Node
+from pillars.export.autoware_parameters import _upper_edge
 from tests.export.test_portable import SHIFTED
 from tests.helpers import assert_same_boxes, fitted_checkpoint
 

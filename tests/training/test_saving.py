@@ -65,6 +65,7 @@ def test_a_run_killed_at_twenty_moments_ends_with_the_weights_of_an_unbroken_one
     ]
     common += ["trainer.max_epochs=3", "trainer.check_val_every_n_epoch=1", "device_batch_size=1"]
     common += ["save_every_steps=1", "callbacks=averaging", "augmentation.paste.stop_last_epochs=1"]
+    common += ["optimizer=muon", "augmentation.paste.vary={turn:0.3,resize:0.1}"]
     run(*common, "output=unbroken")
     occurrences = {
         "cache build": 6,

@@ -1,11 +1,12 @@
 import numpy as np
+import pytest
 import torch
 
 from benchmarks.measure import settings_of
 from pillars import Detector
 from pillars.checkpoint import Checkpoint
 from pillars.training.transfer import transfer_weights
-from tests.helpers import TINY, assert_same_boxes, cloud
+from tests.helpers import TINY, assert_same_boxes, cloud, fitted_network
 
 
 def test_classes_and_fields_are_matched_by_name(tiny_run):
@@ -41,3 +42,18 @@ def test_fine_tuning_lists_what_it_skipped(run, tiny_run):
     assert torch.equal(
         *(Checkpoint.load(path).weights[name] for path in (weights, "run/checkpoints/last.ckpt"))
     )
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [(True, False), (False, True), (True, True)])
+def test_weights_keep_their_meaning_however_the_inputs_are_balanced(theirs, ours):
+    source, (points, _) = fitted_network(f"encoder.balanced={theirs}")
+    longer = "dataset.grid.range=[0,-20.48,-3,81.92,20.48,1]"
+    target = settings_of(f"encoder.balanced={ours}", longer).blueprint().build().eval()
+    transfer_weights(source, target)
+    points = torch.tensor(points[points[:, 0] < 40])
+    with torch.no_grad():
+        before, after = (
+            network.encoder(points, torch.zeros(len(points), dtype=torch.long), 1)[0].features
+            for network in (source, target)
+        )
+    torch.testing.assert_close(after, before, atol=1e-4, rtol=1e-4)

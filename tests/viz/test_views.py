@@ -9,9 +9,9 @@ from PIL import Image, ImageColor
 
 from pillars import Detections, Grid, InputError
 from pillars.geometry import footprint_corners
+from pillars.geometry.camera import Camera
 from pillars.io.cameras import cameras_beside
 from pillars.io.kitti import Calibration, KittiObjects
-from pillars.painting import Camera
 from pillars.viz import Gallery
 from pillars.viz.canvas import RED, Canvas
 from pillars.viz.layers import Layer

@@ -1,2 +1,2 @@
 # @package _global_
-head: { grouped: null, nms: { iou: 0.1 } }
+head: { grouped: null, smooth_l1_beta: 0.02, scores_overlap: true, nms: { iou: 0.1 } }

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pillars.errors import InputError
+from pillars.errors import require_extra
 
 SEGMENT, TIME, LASER = "key.segment_context_name", "key.frame_timestamp_micros", "key.laser_name"
 POSE = "[VehiclePoseComponent].world_from_vehicle.transform"
@@ -29,12 +29,7 @@ TYPE, POINTS, DIFFICULTY = (
 
 
 def import_pyarrow() -> Any:
-    try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError:
-        raise InputError(
-            "Waymo's Parquet files need the `waymo` extra: in the Pillars folder, run"
-            ' pip install ".[waymo]"'
-        ) from None
+    require_extra("waymo", "Waymo's Parquet format", "pyarrow")
+    import pyarrow.parquet
+
     return pyarrow

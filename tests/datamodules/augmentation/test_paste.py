@@ -19,9 +19,10 @@ def pasting(reader, **options):
     return lambda frame, epoch=0: paste(frame, Moment(np.random.default_rng(epoch), epoch, 10))
 
 
-def test_pasted_objects_bring_points_hit_nothing_and_stop_at_the_end(kitti):
+@pytest.mark.parametrize("vary", [None, {"flip": ["y"], "turn": 0.3, "resize": 0.1}])
+def test_pasted_objects_bring_points_hit_nothing_and_stop_at_the_end(kitti, vary):
     reader = reader_of("kitti", kitti, "train")
-    paste, before = pasting(reader, stop_last_epochs=2), reader.frame(0)
+    paste, before = pasting(reader, stop_last_epochs=2, vary=vary), reader.frame(0)
     for epoch in range(8):
         after = paste(before, epoch)
         boxes = after.objects.boxes

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pillars.checkpoint import Checkpoint, target_of
-from pillars.cli.config import Config, assign, lookup
-from pillars.cli.instantiate import TARGET
 from pillars.console import say
+from pillars.nested import TARGET, Config, assign, lookup
 from pillars.network import STAGES
 
 # They follow the data, and not the weights.

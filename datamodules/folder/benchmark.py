@@ -1,0 +1,33 @@
+"""A folder's results: limited to the labelled region, and saved in the files' own coordinates."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from pillars.benchmark import LidarBenchmark
+from pillars.geometry.kernels import footprint_ious
+from pillars.structures import Detections
+
+from .region import within
+
+
+class FolderBenchmark(LidarBenchmark):
+    """Outside the labelled region, a detection is no false positive."""
+
+    def result(self, index: int, found: Detections) -> Detections:
+        if (region := self.reader.region) is None or not self.reader.labelled:
+            return found
+        on_label = footprint_ious(found.boxes, self.truth(index).boxes).any(1)
+        return found.take(within(found.boxes, region) | on_label)
+
+    def write(self, results: Mapping[int, Detections], folder: Path) -> Path:
+        origins = (self.reader.folder.origin(self.reader.ids[index]) for index in results)
+        moved = zip(results, map(Detections.moved, results.values(), origins), strict=True)
+        return super().write(dict(moved), folder)
+
+    def read(self, path: Path) -> dict[int, Detections]:
+        results = super().read(path)
+        for index, found in results.items():
+            boxes = self.reader.folder.from_map(self.reader.ids[index], found.boxes)
+            results[index] = self.result(index, replace(found, boxes=boxes))
+        return results
