@@ -22,10 +22,6 @@ def quick(folder):
     print(f"That is {theirs / ours:.1f}x as soon")
 
 
-def longer(folder):
-    _train(folder, "experiment=kitti_quick", "trainer.max_epochs=80")
-
-
 def same_recipe(folder):
     runs = [_train(folder / str(seed), *PEER_RECIPE, f"seed={seed}") for seed in range(3)]
     _, bev, volume = map(statistics.mean, zip(*runs, strict=True))
@@ -42,4 +38,4 @@ def _train(folder, *settings):
 
 
 if __name__ == "__main__":
-    each_in_a_folder(quick, longer, same_recipe)
+    each_in_a_folder(quick, same_recipe)
