@@ -12,8 +12,8 @@ from pillars.geometry import footprint_corners
 from pillars.geometry.camera import Camera
 from pillars.io.cameras import cameras_beside
 from pillars.io.kitti import Calibration, KittiObjects
-from pillars.viz import Gallery
 from pillars.viz.canvas import RED, Canvas
+from pillars.viz.gallery import Gallery
 from pillars.viz.layers import Layer
 from pillars.viz.views import birds_eye, camera_view
 from tests.helpers import GRID, cloud
