@@ -65,7 +65,7 @@ class PillarEncoder(Encoder):
     def forward(self, points: Tensor, frames: Tensor, size: int) -> tuple[SparseMap]:
         caps = self.training_caps if self.training else self.caps
         pillars = group_points(points, frames, size, self.grid, caps)
-        self.capped_points += pillars.capped
+        self.capped_points.add_(pillars.capped)
         counts = pillars.kept.to(points.dtype)
         populations = pillars.sum(counts[:, None])
         rows, owners = self.scaled(self._decorate(points, pillars, populations)), pillars.of_point

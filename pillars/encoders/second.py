@@ -80,7 +80,7 @@ class SecondEncoder(Encoder):
     def voxel_features(self, points: Tensor, frames: Tensor, size: int) -> Features:
         depth = self.slices + 1
         voxels = group_voxels(points, frames, size, self.grid, self.slices, self.caps, depth)
-        self.capped_points += voxels.capped
+        self.capped_points.add_(voxels.capped)
         shape = size, depth, self.grid.height, self.grid.width
         return means(voxels, kept_only(voxels, points))[:-1], Sites(voxels.cells, shape)
 

@@ -60,7 +60,7 @@ class VoxelNetEncoder(Encoder):
         """-> a map for each slice of each frame."""
         height, width = self.grid.height, self.grid.width
         voxels = group_voxels(points, frames, size, self.grid, self.slices, self.caps)
-        self.capped_points += voxels.capped
+        self.capped_points.add_(voxels.capped)
         points, counts = kept_only(voxels, points), voxels.kept.to(points.dtype)
         rows = torch.cat([points, points[:, :3] - means(voxels, points[:, :3])[voxels.of_point]], 1)
         with torch.autocast(points.device.type, enabled=False):  # bf16 would round coordinates

@@ -77,21 +77,25 @@ def _among_near_pairs(boxes: Tensor, scores: Tensor, by_distance: bool, limits: 
     own, other = (used[column] for column in near.nonzero().unbind(1))
     clashes = _clashes(boxes[own][:, None], boxes[other][:, None], by_distance, limits)
     beaten_by = clashes & _outranked(scores[own], scores[other], (other < own)[:, None])
-    losers = own[:, None].expand_as(beaten_by)
-
-    def unsettled(before: Tensor, alive: Tensor) -> Tensor:
-        return (before ^ alive).any()
-
-    def next_round(_: Tensor, alive: Tensor) -> tuple[Tensor, Tensor]:
-        blows = torch.zeros_like(scores).scatter_add(0, losers, (beaten_by & alive[other]).float())
-        return alive.clone(), filled & (blows == 0)
-
-    state = torch.zeros_like(filled), filled.clone()
+    state, pairs = (torch.zeros_like(filled), filled.clone()), (filled, own, other, beaten_by)
     if torch.compiler.is_compiling():
-        return torch.while_loop(unsettled, next_round, state)[1]
-    while unsettled(*state):
-        state = next_round(*state)
+        # The operator itself: in torch 2.11, `torch.while_loop` needs to know every size.
+        return torch.ops.higher_order.while_loop(_unsettled, _next_round, state, pairs)[1]
+    while _unsettled(*state):
+        state = _next_round(*state, *pairs)
     return state[1]
+
+
+def _unsettled(before: Tensor, alive: Tensor, *_: Tensor) -> Tensor:
+    return (before ^ alive).any()
+
+
+def _next_round(
+    _: Tensor, alive: Tensor, filled: Tensor, own: Tensor, other: Tensor, beaten_by: Tensor
+) -> tuple[Tensor, Tensor]:
+    hits = (beaten_by & alive[other]).float()
+    blows = hits.new_zeros(alive.shape).scatter_add(0, own[:, None].expand_as(hits), hits)
+    return alive.clone(), filled & (blows == 0)
 
 
 def _clashes(own: Tensor, other: Tensor, by_distance: bool, limits: Tensor) -> Tensor:

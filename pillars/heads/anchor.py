@@ -203,7 +203,7 @@ class AnchorHead(Head):
         residuals, bin_logits = branch.regress(output.features, positives)
         anchors = branch.anchors.boxes(positives)
         if self.scores_overlap:
-            found = self.coder.decode(residuals, bin_logits, anchors).detach()
+            found = self.coder.decode(residuals, bin_logits, anchors)[:, :7].detach()
             positive = overlap_loss(logits[positives, columns], paired_iou(found, boxes, True))
         else:
             positive = focal_loss(logits[positives, columns], True, *self.focal)

@@ -57,6 +57,13 @@ def test_paths_work_as_the_shell_passes_them(run, kitti, name):
     assert scores_in(f"{name} run")["frames"] == 3
 
 
+def test_the_quick_recipe_trains_for_as_long_as_it_is_told(run, kitti):
+    printed = run(
+        "train", "experiment=kitti_quick", f"dataset.root={kitti}", "trainer.max_epochs=2", *QUIET
+    )
+    assert "6 steps" in printed and printed.count("Mean/3d/moderate/R40") == 1
+
+
 def local(file, text):
     path = Path("mine") / file
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -99,5 +99,5 @@ def test_sustech_cameras_get_the_boxes_and_a_bad_one_costs_a_warning():
 
 def test_a_missing_rerun_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "rerun", None)
-    with pytest.raises(InputError, match=r"pillars\[rerun\]"):
+    with pytest.raises(InputError, match=r"pip install .\.\[rerun\]"):
         Gallery(Path(), GRID, rerun=True)
