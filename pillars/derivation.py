@@ -75,10 +75,11 @@ class Derivation:
                 assign(adopted, key, lookup(config, key))
             self.notes.append(f"The {stage}'s settings are those of {self.weights.path}.")
 
-    def show(self) -> None:
-        if "scorer" not in self.config:  # `evaluate` takes most of them from the checkpoint
-            say("Derived from the training split. To change one, give it on the command line:")
-            for entry in self.entries:
-                say(f"  {f'{entry.key}={entry.text}':48}  # {entry.reason}")
+    def show_entries(self) -> None:
+        say("Derived from the training split. To change one, give it on the command line:")
+        for entry in self.entries:
+            say(f"  {f'{entry.key}={entry.text}':48}  # {entry.reason}")
+
+    def show_notes(self) -> None:
         for note in self.notes:
             say(f"Note: {note}")

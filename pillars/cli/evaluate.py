@@ -14,6 +14,7 @@ from pillars.cli.instantiate import blaming, instantiate, instantiate_all
 from pillars.cli.runs import Run, open_run
 from pillars.cli.settings import RunSettings
 from pillars.console import report_capped_points, say
+from pillars.derivation import Derivation
 from pillars.diagnosis import explain_low_scores, write_report
 from pillars.diagnosis.frames import FrameView
 from pillars.distributed import is_first_process
@@ -64,6 +65,9 @@ class EvaluateSettings(RunSettings):
     worst_frames: Annotated[int, Meta(ge=0, le=100)] = 6
     rerun: bool = False
     precision: str | None = None
+
+    def show(self, derivation: Derivation) -> None:
+        derivation.show_notes()  # most of the settings come from the checkpoint instead
 
 
 def run(request: Request) -> None:

@@ -68,7 +68,8 @@ def _export(settings: ExportSettings, folder: Path, name: str) -> None:
     for number, (title, cloud) in enumerate(sample_clouds(network.task, own, most)):
         found = detector(cloud)
         gap = require_same_boxes(title, found, run_exported(cloud), threshold, within)
-        say(f"  {title}: {len(cloud):,} points, {len(found)} boxes, equal to {gap:.0e}")
+        closeness = f", within {gap:.0e} of PyTorch's" if gap else ""
+        say(f"  {title}: {len(cloud):,} points, {len(found)} boxes{closeness}")
         arrays = {
             "points": cloud,
             "boxes": found.boxes,

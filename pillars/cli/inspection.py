@@ -12,6 +12,7 @@ from pillars.cli.folders import new_folder
 from pillars.cli.instantiate import blaming
 from pillars.cli.settings import Count, RunSettings
 from pillars.console import say
+from pillars.derivation import Derivation
 from pillars.diagnosis.caps import CapLoss, study_caps
 from pillars.diagnosis.census import Census
 from pillars.diagnosis.frames import FrameView
@@ -47,6 +48,14 @@ class InspectSettings(RunSettings):
     rerun: bool
     caps: CapSettings
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.notes: list[str] = []
+
+    def show(self, derivation: Derivation) -> None:
+        derivation.show_entries()
+        self.notes = derivation.notes  # they are told with the other findings
+
 
 def run(request: Request) -> None:
     settings = checked(request.compose(), InspectSettings)
@@ -56,14 +65,14 @@ def run(request: Request) -> None:
             network = settings.blueprint().build()
         readers, problems = _open_splits(settings, network.task)
         splits = [Census.of(name, reader, settings.frames) for name, reader in readers.items()]
-        inspection = Inspection(splits, network, problems)
+        inspection = Inspection(splits, network, problems, settings.notes)
         losses = _study_caps(settings, inspection)
 
         source = str(settings.dataset.get("root") or "The built-in dataset")
         page = overview_page(
             inspection, source + " (SIMULATED)" * splits[0].reader.simulated, recording
         )
-        if derived := [[d.key, d.text, d.reason] for d in getattr(settings, "derived", ())]:
+        if derived := [[d.key, d.text, d.reason] for d in settings.derived]:
             rows = table(["Setting", "Value", "Reason"], derived, words=(0, 1, 2))
             page.section(
                 "Settings", "Derived from the training split. Each can be overridden.", rows

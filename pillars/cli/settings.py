@@ -90,6 +90,10 @@ class RunSettings:
         allow_local_imports(self.config_dir)
         self.derived: list[Derived] = []
 
+    def show(self, derivation: Derivation) -> None:
+        derivation.show_entries()
+        derivation.show_notes()
+
     def derive(self, typed: Collection[str] | None = None) -> Config:
         """Have the dataset fill in what is null, once -> the settings that may have changed.
 
@@ -104,7 +108,7 @@ class RunSettings:
             derivation.adopt_network(typed)
         with blaming("dataset"):
             pkgutil.resolve_name(function)(derivation)
-        derivation.show()
+        self.show(derivation)
         self.dataset["derive"], self.derived = None, derivation.entries
         return {key: getattr(self, key) for key in _DERIVABLE}
 

@@ -55,7 +55,8 @@ class _Job:
         """-> the monitored score for an optimising sweeper; the worst possible on failure."""
         hydra = HydraConfig.get()
         folder, overrides = Path(hydra.runtime.output_dir), list(hydra.overrides.task)
-        print(f"\nJob {folder.name}: {' '.join(overrides)}", flush=True)
+        typed = " ".join(override.removeprefix("++") for override in overrides)
+        print(f"\nJob {folder.name}: {typed}", flush=True)
         try:
             if not (folder / CONFIG_FILE).is_file():  # else the launcher has requeued it
                 start_run(folder, self.request.resolve(composed), self.request.command, overrides)

@@ -20,10 +20,16 @@ _ODD_SIZE = 3  # times larger or smaller than the class's median, along some sid
 
 
 class Inspection:
-    """`problems` are those met before the splits were open."""
+    """`problems` and `notes` are those met before the splits were open."""
 
-    def __init__(self, splits: Sequence[Census], network: Network, problems: Sequence[str]) -> None:
-        self.splits, self.task = splits, network.task
+    def __init__(
+        self,
+        splits: Sequence[Census],
+        network: Network,
+        problems: Sequence[str],
+        notes: Sequence[str],
+    ) -> None:
+        self.splits, self.task, self.notes = splits, network.task, notes
         self.problems = list(dict.fromkeys([*problems, *(p for s in splits for p in s.problems)]))
         self.boxes = Boxes.join([split.boxes for split in splits])
         self.anchor_ious = anchor_ious(self.boxes.boxes, self.boxes.labels, network)
@@ -73,6 +79,7 @@ class Inspection:
     def _file_findings(self) -> Iterator[tuple[str, str]]:
         if self.problems:
             yield "Error", f"{len(self.problems):,} bad file(s) or line(s) would stop training."
+        yield from (("Note", note) for note in self.notes)
         for split in self.splits:
             yield from (("Note", note) for note in split.reader.notes)
             sizes = zip(split.sound, split.sizes, strict=True)

@@ -19,6 +19,7 @@ from pillars.distributed import is_first_process, on_first_process
 from pillars.errors import InputError, require_choice
 from pillars.norm import synchronise
 from pillars.training.hardware import Hardware
+from pillars.training.progress import ProgressBar
 
 _TIMEOUT = timedelta(hours=2)  # the others wait while the first process scores and writes results
 _UNUSED = "ddp_find_unused_parameters_true"
@@ -61,6 +62,9 @@ def build_trainer(
     if hardware.processes > 1:
         arguments["strategy"] = _DDP(timeout=_TIMEOUT, find_unused_parameters=strategy == _UNUSED)
     arguments |= {"accelerator": hardware.accelerator}
+    own_bar = any(isinstance(callback, pl.callbacks.ProgressBar) for callback in callbacks)
+    if arguments.get("enable_progress_bar") is not False and not own_bar:
+        callbacks = [*callbacks, ProgressBar()]
     return pl.Trainer(
         **arguments,
         callbacks=list(callbacks),
