@@ -68,6 +68,9 @@ class Head(Stage):
     `loss` and `decode` run outside autocast, on whatever `forward` returned.
     """
 
+    sure_score = 0.3
+    """Below it, deleting the false boxes is more work than drawing the missed ones."""
+
     @abstractmethod
     def forward(self, maps: Sequence[Tensor]) -> Any: ...
 

@@ -20,8 +20,6 @@ from pillars.io.boxes_json import FILE_NAME, write_boxes
 from pillars.structures import Detections
 from pillars.viz.gallery import Gallery
 
-_PRELABEL_SCORE = 0.3  # below it, deleting the false boxes is more work than drawing the missed
-
 
 @dataclass
 class PredictSettings(CloudSettings):
@@ -78,7 +76,7 @@ def _results(
     counts: Counter[str],
 ) -> Iterator[tuple[str, Detections]]:
     """Each cloud's boxes in its file's coordinates. Its other outputs are written on the way."""
-    least = _PRELABEL_SCORE if settings.score_threshold is None else 0
+    least = detector.network.head.sure_score if settings.score_threshold is None else 0
     with Gallery(folder, detector.task.grid, settings.pictures, settings.rerun) as gallery:
         try:
             for item in items:

@@ -88,6 +88,8 @@ class AnchorHead(Head):
         self.normalise = normalise
         self.focal = (focal_alpha, focal_gamma)
         self.smooth_l1_beta, self.scores_overlap = smooth_l1_beta, scores_overlap
+        if scores_overlap:  # that loss lifts the scores of false boxes too
+            self.sure_score = 0.5
         self.weights = AnchorWeights(**weights or {})
         self.select = Selection(**nms or {})
 

@@ -7,9 +7,10 @@ import pytest
 from matplotlib.image import imread
 
 from benchmarks.measure import settings_of
-from pillars import Detector
+from pillars import Detector, read_points
+from pillars.checkpoint import Checkpoint
 from pillars.datamodules.folder.files import FolderFiles
-from tests.helpers import assert_same_boxes, cloud
+from tests.helpers import assert_same_boxes, cloud, fitted_checkpoint
 from tests.io.test_bags import write_bag
 
 
@@ -93,3 +94,19 @@ def test_it_records_for_rerun(predict):
     np.save("scan.npy", _street())
     predict("input=scan.npy", "rerun=true", "pictures=false")
     assert Path("out/recording.rrd").stat().st_size > 50_000 and not list(Path("out").glob("*.png"))
+
+
+@pytest.mark.parametrize(("scores_overlap", "least"), [(False, 0.3), (True, 0.5)])
+def test_prelabels_are_the_boxes_that_the_head_is_sure_of(run, scores_overlap, least):
+    fitted_checkpoint(f"head.scores_overlap={scores_overlap}")
+    checkpoint = Checkpoint.load("model.ckpt")
+    bias = checkpoint.weights["head.branches.0.scores.bias"]
+    best = Detector(checkpoint.network())(read_points("scan.npy")).scores
+    bias -= np.log(best[3] / (1 - best[3])) - 1e-3  # which leaves a few boxes above 0.5
+    checkpoint.save()
+    run("predict", "checkpoint=model.ckpt", "input=scan.npy", "prelabel=labelcloud", "output=out")
+    scores = np.array(
+        [box["score"] for box in json.loads(Path("out/boxes.json").read_text())["scan"]]
+    )
+    written = json.loads(Path("out/labelcloud/labels/scan.json").read_text())["objects"]
+    assert (scores >= 0.3).sum() > (scores >= 0.5).sum() and len(written) == (scores >= least).sum()
