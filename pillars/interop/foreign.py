@@ -1,17 +1,14 @@
 """A checkpoint of mmdetection3d or OpenPCDet as a Pillars checkpoint: whole, or not at all."""
 
-import pickletools
-import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
 import yaml
 
-from pillars.checkpoint import KEY, Checkpoint, read_tensors
+from pillars.checkpoint import KEY, Checkpoint
 from pillars.errors import InputError
 from pillars.heads import AnchorHead
 from pillars.interop.mmdet3d import read_mmdet3d
@@ -19,6 +16,7 @@ from pillars.interop.openpcdet import read_openpcdet, with_bases
 from pillars.interop.python_config import read_settings
 from pillars.interop.sections import Section
 from pillars.interop.tensors import Translation
+from pillars.interop.torch_files import read_without_objects
 from pillars.network import Blueprint
 
 # KITTI checkpoints from before mmengine are run with the configs that mmdetection3d 1.x ships,
@@ -30,7 +28,7 @@ _MALFORMED = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeEr
 
 def import_checkpoint(source: Path, config: Path | None, output: Path) -> Checkpoint:
     """The checkpoint at `source`, converted and ready to be saved at `output`."""
-    content = _read_without_objects(source)
+    content = read_without_objects(source)
     if isinstance(content, dict) and KEY in content:
         raise InputError(f"{source} is already a Pillars checkpoint.")
     try:
@@ -94,24 +92,3 @@ def _require_current_boxes(config: Mapping[str, Any]) -> None:
                 "it is from before the box convention of mmdetection3d 1.0; use the current"
                 " release's."
             )
-
-
-class _Inert:
-    """Stands in for every object in a foreign pickle, such as mmengine's logging history."""
-
-    def __init__(self, *_: Any, **__: Any) -> None: ...
-
-    def __setstate__(self, _: Any) -> None: ...
-
-
-def _read_without_objects(path: Path) -> Any:
-    names: list[str] = []
-    with suppress(Exception):  # not a checkpoint; reading it gives the message
-        if zipfile.is_zipfile(path):
-            names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-        else:  # before torch 1.6: three pickles of headers, and then the content's
-            with path.open("rb") as file:
-                steps = [step for _ in range(4) for step in pickletools.genops(file)]
-            names = [str(name).replace(" ", ".") for op, name, _ in steps if op.name == "GLOBAL"]
-    with torch.serialization.safe_globals([(_Inert, name) for name in names]):
-        return read_tensors(path)
