@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+import torch
 
 from pillars.errors import InputError
-from pillars.geometry import wrap_angle
+from pillars.geometry import iou_bev, wrap_angle
 from pillars.simulation.samples import simulated_clouds
 from pillars.structures import Detections
 from pillars.task import Task
@@ -52,16 +53,41 @@ def require_same_boxes(
     gaps = box_gaps(ours, theirs)
     alike = np.abs(ours.scores[:, None] - theirs.scores) <= within.score
     matches = alike & (gaps <= within.box)
-    for axis, found in ((1, ours), (0, theirs)):
-        # Which boxes win among equals, as over empty ground, is not the graph's doing.
-        tied = (np.abs(found.scores[:, None] - found.scores) <= _TIE).sum(1) > 1
-        excused = (tied & alike.any(axis)) | (found.scores <= threshold + within.score)
+    by_ties = _decided_by_ties(ours, theirs, matches, alike)
+    for axis, found, excused in zip((1, 0), (ours, theirs), by_ties, strict=True):
+        excused = excused | (found.scores <= threshold + within.score)
         if (strays := (~matches.any(axis) & ~excused).sum()) > round(within.strays * len(found)):
             raise InputError(
                 f"On {name}, the exported graph finds {len(theirs)} boxes and PyTorch {len(ours)},"
                 f" and {strays} differ by more than {within.box}. Nothing was written."
             )
     return float(gaps[matches].max(initial=0))
+
+
+def _decided_by_ties(
+    ours: Detections, theirs: Detections, matches: np.ndarray, alike: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each side's unmatched boxes that it owes to a tie in scores, as there are on empty ground.
+
+    Rounding picks the winner of a tie. NMS then drops the weaker boxes that overlap the winner,
+    so the other side alone keeps those, and they in turn suppress others.
+    """
+    overlap = iou_bev(*(torch.tensor(f.boxes).float() for f in (ours, theirs))).numpy() > 0
+    clash = overlap & (ours.labels[:, None] == theirs.labels)
+    lead = ours.scores[:, None] - theirs.scores
+    only_ours, only_theirs = ~matches.any(1), ~matches.any(0)
+    own = only_ours & _is_tied(ours.scores) & alike.any(1)
+    other = only_theirs & _is_tied(theirs.scores) & alike.any(0)
+    while True:
+        count = own.sum() + other.sum()
+        own |= only_ours & (clash & (lead < 0))[:, other].any(1)
+        other |= only_theirs & (clash & (lead > 0))[own].any(0)
+        if own.sum() + other.sum() == count:
+            return own, other
+
+
+def _is_tied(scores: np.ndarray) -> np.ndarray:
+    return (np.abs(scores[:, None] - scores) <= _TIE).sum(1) > 1
 
 
 def box_gaps(ours: Detections, theirs: Detections) -> np.ndarray:
