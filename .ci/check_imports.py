@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 LAYERS = [
-    "errors nested jit allocator recompute",
+    "errors nested kernel allocator recompute",
+    "jit",
     "structures grid distributed catalog sparse geometry norm_kernels",
     "task norm stages console conventions painting",
     "layers profile io",

@@ -1,52 +1,37 @@
 """The sparse layers of SECOND and PillarNet beside spconv's CPU build: the same weights, real
 frames, from occupied cells to the last layer's rows, neighbour search included."""
 
+import statistics
+
 import numpy as np
-import spconv.pytorch as spconv
 import torch
 from torch import nn
 
 from benchmarks.measure import compare, median_seconds, settings_of
+from benchmarks.peers import ask
 from benchmarks.real import kitti_clouds, ten_sweeps
 from pillars.allocator import keep_freed_memory
 from pillars.encoders.sparse_layers import SparseResidual, SparseUnit
 from pillars.sparse.sites import Sites
 
 
-class Unit(nn.Module):
-    def __init__(self, unit, key):
-        super().__init__()
-        outputs, inputs, *kernel = unit.weight.shape
-        if unit.windows:
-            kind = getattr(spconv, f"SparseConv{len(kernel)}d")
-            self.conv = kind(inputs, outputs, *zip(*unit.windows, strict=True), bias=False)
-        else:
-            kind = getattr(spconv, f"SubMConv{len(kernel)}d")
-            self.conv = kind(inputs, outputs, 3, padding=1, bias=False, indice_key=key)
-        self.conv.weight.data = unit.weight.data.movedim(1, -1).contiguous()
-        self.norm, self.relu = nn.BatchNorm1d(outputs, unit.norm.eps), unit.norm.relu
-        self.norm.load_state_dict(unit.norm.state_dict())
-
-    def forward(self, sparse):
-        sparse = self.conv(sparse)
-        rows = self.norm(sparse.features)
-        return sparse.replace_feature(rows.relu_() if self.relu else rows)
-
-
-class Residual(nn.Sequential):
-    def forward(self, sparse):
-        return sparse.replace_feature((super().forward(sparse).features + sparse.features).relu_())
-
-
-def in_spconv(layer, stages):
-    """`stages` gains an entry at each strided layer; the layers in between share neighbours."""
-    if isinstance(layer, SparseUnit):
-        stages += [layer] * bool(layer.windows)
-        return Unit(layer, f"stage {len(stages)}")
-    kind, parts = (
-        (Residual, layer.body) if isinstance(layer, SparseResidual) else (nn.Sequential, layer)
-    )
-    return kind(*(in_spconv(part, stages) for part in parts))
+def described(layer, stages):
+    """As plain values. `stages` gains an entry at each strided layer; the layers in between share
+    their neighbours."""
+    if not isinstance(layer, SparseUnit):
+        residual = isinstance(layer, SparseResidual)
+        parts = [described(part, stages) for part in (layer.body if residual else layer)]
+        return {"residual": residual, "parts": parts}
+    if layer.windows:
+        stages.append(layer)
+    return {
+        "weight": layer.weight.detach().numpy(),
+        "windows": [tuple(window) for window in layer.windows or ()],
+        "key": f"stage {len(stages)}",
+        "norm": {name: value.numpy() for name, value in layer.norm.state_dict().items()},
+        "eps": layer.norm.eps,
+        "relu": layer.norm.relu,
+    }
 
 
 def second(clouds):
@@ -66,28 +51,23 @@ def side_by_side(layers, inputs):
     for module in layers.modules():
         module.momentum = 1.0  # so that one pass gives BatchNorm real statistics
     layers(inputs[0])
-    twin = in_spconv(layers.eval(), []).eval()
-
-    def theirs(features):
-        rows, sites = features
-        return twin(spconv.SparseConvTensor(rows, _cells(sites).int(), sites.shape[1:], 1))
+    plain = [(rows.numpy(), _cells(sites), sites.shape[1:]) for rows, sites in inputs]
+    theirs = ask("spconv", "run", layers=described(layers.eval(), []), inputs=plain)
 
     def ours(features):
         rows, sites = features
         return layers((rows, Sites(sites.keys, sites.shape)))  # with nothing kept from before
 
-    seconds = median_seconds(theirs, inputs), median_seconds(ours, inputs)
-    (rows, sites), threads = ours(inputs[0]), torch.get_num_threads()
-    torch.set_num_threads(1)  # with more, spconv's CPU build gives wrong sums
-    expected = theirs(inputs[0])
-    torch.set_num_threads(threads)
-    assert len(rows) == len(expected.features)
-    expected = expected.dense(channels_first=False)[_cells(sites).unbind(1)]
-    return *seconds, (expected - rows).abs().max().item()
+    rows, sites = ours(inputs[0])
+    keys = np.ravel_multi_index(theirs["cells"].T, sites.shape)
+    own_order, their_order = sites.keys.numpy().argsort(), keys.argsort()
+    assert np.array_equal(sites.keys.numpy()[own_order], keys[their_order])
+    difference = np.abs(rows.numpy()[own_order] - theirs["rows"][their_order]).max()
+    return statistics.median(theirs["seconds"]), median_seconds(ours, inputs), difference
 
 
 def _cells(sites):
-    return torch.from_numpy(np.stack(np.unravel_index(sites.keys.numpy(), sites.shape), 1))
+    return np.stack(np.unravel_index(sites.keys.numpy(), sites.shape), 1).astype(np.int32)
 
 
 def _alone(cloud):

@@ -8,15 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
 
 from pillars.console import say
 from pillars.io.files import atomic_file
-
-T = TypeVar("T")
 
 VERSION = 1
 """Raise it when the content of any cache changes, so that older ones are not used."""
@@ -76,7 +74,7 @@ def save_arrays(folder: Path, **arrays: np.ndarray) -> None:
             np.save(file, array)
 
 
-def in_threads(work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+def in_threads[T](work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
     """`map` over all the cores. The work is file reading, zlib and kernels, which free the GIL."""
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16))
     try:

@@ -1,6 +1,7 @@
 """The one LightningDataModule, shared by all datasets."""
 
 import math
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,6 +16,10 @@ from .augmentation import Augmentation
 from .batches import Batches, outlast_signals
 from .sampling import BatchLayout, TrainingSampler, evaluation_batches
 from .survey import Survey
+
+# With Linux's default, a fork server, every worker imports torch and the user's script again. The
+# server also dies when a scheduler signals the job, and the workers with it.
+_START_METHOD = "fork" if sys.platform == "linux" else None
 
 
 class DetectionData(pl.LightningDataModule):
@@ -104,4 +109,5 @@ class DetectionData(pl.LightningDataModule):
             persistent_workers=self.workers > 0,
             pin_memory=self._on_gpu(),
             worker_init_fn=outlast_signals,
+            multiprocessing_context=_START_METHOD if self.workers else None,
         )

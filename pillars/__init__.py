@@ -1,6 +1,7 @@
 """LiDAR 3D object detection with PointPillars and its family."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -26,6 +27,10 @@ _HOMES = {
     "InputError": "errors",
     "read_points": "io.points",
 }
+
+# In a checkout, conf/, datamodules/ and callbacks/ are beside this folder. A wheel has them inside.
+if not Path(__file__).with_name("conf").is_dir():
+    __path__.append(str(Path(__file__).parents[1]))
 
 
 def __getattr__(name: str) -> Any:

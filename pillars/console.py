@@ -1,7 +1,6 @@
 """What commands print. Only the first process of a run speaks."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from numba.core import event
 from rich import box, get_console, progress
@@ -9,8 +8,6 @@ from rich.table import Table
 from rich.text import Text
 
 from pillars.distributed import is_first_process
-
-T = TypeVar("T")
 
 
 def say(message: str) -> None:
@@ -29,7 +26,7 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]])
         get_console().print(table)
 
 
-def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: int) -> Iterator[T]:
     """A progress bar, in a terminal."""
     quiet = not (is_first_process() and get_console().is_terminal)
     yield from progress.track(items, description, total, transient=True, disable=quiet)
@@ -42,7 +39,7 @@ class CompilingNotice(event.Listener):
 
     def on_start(self, _: object) -> None:
         if not CompilingNotice.said:
-            say("Compiling kernels for this computer. Later runs will reuse them.")
+            say("Compiling kernels for this computer. They are cached where numba can write.")
         CompilingNotice.said = True
 
     def on_end(self, _: object) -> None: ...

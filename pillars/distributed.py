@@ -2,14 +2,12 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch.distributed as dist
 from torch import Tensor
 
 from pillars.errors import InputError, RunStopped
-
-T = TypeVar("T")
 
 
 def world_size() -> int:
@@ -39,7 +37,7 @@ def normaliser(count: Tensor) -> Tensor:
     return summed(count.float()).clamp(min=1) / world_size()
 
 
-def gathered(value: T) -> list[T]:
+def gathered[T](value: T) -> list[T]:
     """Every process's value on the first one, and an empty list on the others."""
     if world_size() == 1:
         return [value]
@@ -48,7 +46,7 @@ def gathered(value: T) -> list[T]:
     return values or []
 
 
-def on_first_process(work: Callable[[], T]) -> T:
+def on_first_process[T](work: Callable[[], T]) -> T:
     """Do `work` once and hand its result, or its failure, to every process."""
     if world_size() == 1:
         return work()

@@ -12,6 +12,8 @@ import torch
 from numba.extending import intrinsic, overload
 from torch import Tensor
 
+from pillars.kernel import kernel
+
 _recording = SimpleNamespace(ragged=False)
 
 
@@ -36,13 +38,13 @@ def ragged_graph() -> Iterator[None]:
         _recording.ragged = False
 
 
-def threaded(kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile `kernel`, and run its `prange` loops on as many threads as torch uses. It may be
+def threaded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a kernel, and run its `prange` loops on as many threads as torch uses. It may be
     called with tensors in place of arrays."""
-    twin = FunctionType(kernel.__code__, kernel.__globals__)
-    twin.__qualname__ = f"{kernel.__qualname__}_parallel"  # numba's cache tells them apart by name
-    options: dict[str, Any] = {"cache": True, "nogil": True, "fastmath": {"contract"}}
-    serial, parallel = numba.njit(kernel, **options), numba.njit(twin, parallel=True, **options)
+    twin = FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ = f"{function.__qualname__}_parallel"  # numba's cache goes by name
+    serial = kernel(function, fastmath={"contract"})
+    parallel = kernel(twin, fastmath={"contract"}, parallel=True)
 
     def run(*arguments: Any) -> Any:
         arrays = [shared(value) if isinstance(value, Tensor) else value for value in arguments]

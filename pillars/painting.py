@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 
 from pillars.errors import InputError, require_choice
 from pillars.geometry.camera import Camera
+from pillars.kernel import kernel
 
 PREFIX = "paint_"
 """A point field named `paint_car` holds the score of the class car."""
@@ -98,7 +98,7 @@ def _merged(
     return merged
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _near(points: np.ndarray, riders: np.ndarray) -> np.ndarray:
     near = np.zeros(len(points), np.bool_)
     for index, (x, y, z) in enumerate(points):

@@ -4,21 +4,18 @@ and the scale of intensity."""
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from pillars.geometry.ground import ground_height
 from pillars.task import PointFormat, Task
 
-T = TypeVar("T")
-
 _USUAL_TOPS = (1.0, 255.0)
 _SAMPLE = 4096  # points of a cloud
 _GROUND_TOLERANCE = 0.5  # metres
 
 
-def evenly(items: Sequence[T], most: int) -> list[T]:
+def evenly[T](items: Sequence[T], most: int) -> list[T]:
     """From all over a sequence, its ends included."""
     places = np.linspace(0, len(items) - 1, min(len(items), most)).round().astype(int)
     return [items[place] for place in places]

@@ -15,6 +15,13 @@ torch.set_num_threads(1)
 os.environ |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"kits", "mmdet3d"} & set(item.fixturenames):
+            item.add_marker("slow")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("no GPU")
@@ -104,6 +111,7 @@ def waymo(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def waymo_v2(tmp_path_factory):
+    pytest.importorskip("pyarrow")
     return _made_by(tmp_path_factory, *_WAYMO, "version=2")
 
 

@@ -16,7 +16,7 @@ from benchmarks.peers import REPOSITORY
 from tests.helpers import QUIET, TINY, finish, reader_of, start
 from tests.training.test_saving import assert_identical, signalling
 
-pytestmark = pytest.mark.xdist_group("packaging")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("packaging")]
 
 
 def pip(*arguments):
@@ -93,6 +93,13 @@ def test_installed_from_a_git_url(source, tiny_run, tmp_path):
         environment_with(tmp_path / "venv", f"git+{clone.as_uri()}"), "train", *TINY, "output=run"
     )
     assert_identical(tiny_run, "run")
+
+
+def test_a_checkout_runs_beside_a_plain_install(installed, source, monkeypatch):
+    monkeypatch.chdir(source)
+    for launcher in (["train.py"], ["-m", "pillars", "train"]):
+        process = start("--cfg", launcher=launcher, python=installed / "python", PYTHONPATH="")
+        assert "PillarEncoder" in finish(process)
 
 
 def test_the_plugin_is_listed_and_a_broken_one_is_named(installed):

@@ -13,7 +13,7 @@ PYTHONS = {
     name: Path(
         os.environ.get(f"PILLARS_{name.upper()}_PYTHON", REPOSITORY / f".venv-{name}/bin/python")
     )
-    for name in ("kits", "mmdet3d", "runtimes")
+    for name in ("kits", "mmdet3d", "runtimes", "spconv")
 }
 
 

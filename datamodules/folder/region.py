@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from numba import njit
 
 from pillars.errors import InputError
 from pillars.geometry import footprint_corners
+from pillars.kernel import kernel
 
 _ANGLES = np.arange(16) * math.pi / 8
 _NORMALS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
@@ -46,7 +46,7 @@ def outline(boxes: np.ndarray) -> np.ndarray:
     return np.linalg.solve(sides, ends[..., None])[..., 0].round(2 - int(math.log10(width)))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def within(points: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """(N, 2+) points and any (K, 2) polygon -> (N,): whether a ray crosses it an odd number of
     times."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import msgspec
 import yaml
@@ -24,8 +24,6 @@ from pillars.cli.overrides import PATH_KEYS, Override
 from pillars.errors import InputError, suggestion
 from pillars.io.files import absolute
 from pillars.nested import Config, assign, dotted_keys, lookup
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -132,7 +130,7 @@ class Request:
         return suggestion(key, [*known, *groups])
 
 
-def checked(config: Mapping[str, Any], schema: type[T]) -> T:
+def checked[T](config: Mapping[str, Any], schema: type[T]) -> T:
     """A command's settings as its dataclass."""
     if "experiment" in config:
         raise InputError(

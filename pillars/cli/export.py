@@ -1,6 +1,8 @@
 """`pillars export`"""
 
+import sys
 from dataclasses import dataclass
+from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from pillars.cli.clouds import CloudSettings
 from pillars.cli.config import Request, checked
 from pillars.cli.folders import new_folder, require_new
 from pillars.console import say
-from pillars.errors import require_choice, require_extra
+from pillars.errors import InputError, require_choice, require_extra
 from pillars.export.checking import (
     DENSE_POINTS,
     FP16,
@@ -44,6 +46,11 @@ def run(request: Request) -> None:
     precisions = ["fp32"] if settings.target == "onnx" else ["fp32", "fp16"]
     require_choice("precision", settings.precision, precisions)
     require_new("reference", settings.reference)
+    if sys.version_info >= (3, 15) and find_spec("onnxruntime") is None:
+        raise InputError(
+            "`pillars export` needs onnxruntime, which has no build for Python 3.15. Under Python"
+            ' 3.14, run: pip install ".[export]"'
+        )
     require_extra("export", "`pillars export`", "onnx", "onnxruntime", "onnxscript")
     if settings.target != "autoware" and settings.output is not None:
         require_new("output", output := Path(settings.output))

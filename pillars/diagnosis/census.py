@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 import torch
@@ -15,8 +15,6 @@ from pillars.geometry import points_in_boxes
 from pillars.profile import evenly
 from pillars.reader import Reader
 from pillars.structures import OTHER, Objects, Rows
-
-T = TypeVar("T")
 
 UNKNOWN = -1
 """The count of points in a box whose cloud cannot be read."""
@@ -90,7 +88,7 @@ class Census:
         frames = np.full(len(boxes), index, np.int32)
         return Boxes(boxes, objects.labels.astype(np.int16), held, reached, frames)
 
-    def _attempt(self, read: Callable[[], T]) -> T | None:
+    def _attempt[T](self, read: Callable[[], T]) -> T | None:
         try:
             return read()
         except InputError as error:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
 from pillars.errors import require_choice, require_count
 from pillars.jit import can_take, has_fixed_shapes
+from pillars.kernel import kernel
 
 _PRIME = 2**31 - 1  # above any point's position in its frame
 
@@ -97,7 +97,7 @@ def _shuffled(position: Tensor) -> Tensor:
     return square * square % _PRIME * value % _PRIME
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _admit(
     cells: np.ndarray,
     order: np.ndarray,

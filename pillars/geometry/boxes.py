@@ -1,19 +1,16 @@
 """Corners, angles and mirror images of boxes."""
 
 import math
-from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-Array = TypeVar("Array", np.ndarray, Tensor)
-
 CORNERS = ((0.5, 0.5), (-0.5, 0.5), (-0.5, -0.5), (0.5, -0.5))
 """Counter-clockwise from the front left, in lengths and widths."""
 
 
-def wrap_angle(angle: Array) -> Array:
+def wrap_angle[Array: (np.ndarray, Tensor)](angle: Array) -> Array:
     """Into [-pi, pi)."""
     return (angle + math.pi) % (2 * math.pi) - math.pi
 
@@ -35,7 +32,7 @@ def aligned_footprints(boxes: Tensor) -> Tensor:
     return torch.cat([boxes[..., :2] - half, boxes[..., :2] + half], -1)
 
 
-def mirror_boxes(boxes: Array, axis: int) -> None:
+def mirror_boxes[Array: (np.ndarray, Tensor)](boxes: Array, axis: int) -> None:
     """Negate x (axis 0) or y (axis 1) of (..., 7) boxes, in place."""
     boxes[..., axis] *= -1
     boxes[..., 6] = wrap_angle(math.pi * (axis == 0) - boxes[..., 6])

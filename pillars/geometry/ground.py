@@ -3,7 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
+
+from pillars.kernel import kernel
 
 _CELLS = 16  # along a patch's side
 _LEAST_CELLS = 4
@@ -33,7 +34,7 @@ def ground_under(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     return _patch_heights(points, boxes[:, :2].astype(np.float64), sides.max(1) / 2 + boxes[:, 5])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _patch_heights(points: np.ndarray, centres: np.ndarray, reaches: np.ndarray) -> np.ndarray:
     heights = np.full(len(centres), np.nan)
     xs, ys = points[:, 0].copy(), points[:, 1].copy()

@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from numba import njit
 from torch import Tensor
 
 from pillars.geometry.boxes import CORNERS
+from pillars.kernel import kernel
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
@@ -18,7 +18,7 @@ def footprint_ious(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return iou_matrix(np.array(a, np.float64, order="C"), np.array(b, np.float64, order="C"), False)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _clamp_edge(start: float, end: float, half: float) -> tuple[float, float, float, float]:
     first, last = min(max(start, -half), half), min(max(end, -half), half)
     run = end - start if end != start else 1.0
@@ -26,7 +26,7 @@ def _clamp_edge(start: float, end: float, half: float) -> tuple[float, float, fl
     return first, last, min(max(enter, 0.0), 1.0), min(max(leave, 0.0), 1.0)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _shared_area(a: np.ndarray, b: np.ndarray) -> float:
     shift_x, shift_y = float(b[0]) - a[0], float(b[1]) - a[1]
     cos, sin = math.cos(float(a[6])), math.sin(float(a[6]))
@@ -46,7 +46,7 @@ def _shared_area(a: np.ndarray, b: np.ndarray) -> float:
     return area
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(inline="always")
 def box_iou(a: np.ndarray, b: np.ndarray, volume: bool) -> float:
     """The IoU of two (7,) boxes: of their footprints, or of their volumes."""
     reach = (a[3] + a[4] + b[3] + b[4]) / 2
@@ -64,7 +64,7 @@ def box_iou(a: np.ndarray, b: np.ndarray, volume: bool) -> float:
     return shared / (size_a + size_b - shared)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def iou_matrix(a: np.ndarray, b: np.ndarray, volume: bool) -> np.ndarray:
     """(N, 7) and (M, 7) boxes -> (N, M) IoU."""
     matrix = np.empty((len(a), len(b)))
@@ -74,7 +74,7 @@ def iou_matrix(a: np.ndarray, b: np.ndarray, volume: bool) -> np.ndarray:
     return matrix
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def greedy_survivors(
     boxes: np.ndarray, order: np.ndarray, threshold: float, by_distance: bool
 ) -> np.ndarray:
@@ -99,7 +99,7 @@ def greedy_survivors(
     return survives
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def points_in_boxes(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """(N, 3+) points and (M, 7) boxes -> (M, N) whether each point is in each box."""
     inside = np.empty((len(boxes), len(points)), np.bool_)

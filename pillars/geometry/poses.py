@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from pillars.kernel import kernel
 
 
 def rotation_matrices(quaternions: np.ndarray) -> np.ndarray:
@@ -88,7 +89,7 @@ def lone_sweep(
     return merge_sweeps([cloud], np.eye(4)[None], [0.0], ego_radius, columns)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _move_sweep(
     cloud: np.ndarray,
     columns: np.ndarray,

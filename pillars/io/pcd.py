@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from numba import njit
 
 from pillars.io.cloud import reading, require_point_count
+from pillars.kernel import kernel
 
 _MAX_EXPANSION = 100  # LZF cannot compress further than this
 
@@ -84,7 +84,7 @@ def _organised_count(header: dict[str, list[str]]) -> int:
     return int(header["width"][0]) * int(header["height"][0])
 
 
-@njit(cache=True, boundscheck=True)
+@kernel(boundscheck=True)
 def _inflate(packed: np.ndarray, size: int) -> np.ndarray:
     """LZF: runs of literal bytes, and copies of earlier output."""
     out = np.empty(size, np.uint8)

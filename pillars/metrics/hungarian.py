@@ -7,14 +7,14 @@ falling score therefore gives every cut-off's matching for the price of one.
 import math
 
 import numpy as np
-from numba import njit
 
 from pillars.geometry.kernels import box_iou
+from pillars.kernel import kernel
 
 _LEAST_SIDE = 1e-2  # smaller boxes overlap nothing
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def count_matches(
     truth: np.ndarray,
     easy: np.ndarray,
@@ -65,7 +65,7 @@ def count_matches(
     return gains
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _candidates(
     truth: np.ndarray, found: np.ndarray, last_cuts: np.ndarray, start: int, stop: int, least: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -85,7 +85,7 @@ def _candidates(
     return rows[:count], costs[:count]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _add_row(
     row: int, costs: np.ndarray, owners: np.ndarray, row_prices: np.ndarray, prices: np.ndarray
 ) -> None:

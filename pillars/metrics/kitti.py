@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 
 import numpy as np
-from numba import njit
 
 from pillars.errors import InputError
 from pillars.io.kitti import DIFFICULTIES, KittiObjects
+from pillars.kernel import kernel
 from pillars.metrics.base import DetectionMetric, Scores, Table, envelope, offsets
 from pillars.metrics.kitti_overlaps import Pairs, overlapping_pairs
 from pillars.task import ObjectClass
@@ -129,7 +129,7 @@ def _cut_offs(hit_scores: np.ndarray, labels: int) -> list[float]:
     return cuts
 
 
-@njit(cache=True)
+@kernel
 def _match(
     labels: np.ndarray, detections: np.ndarray, preference: np.ndarray, count: int
 ) -> np.ndarray:

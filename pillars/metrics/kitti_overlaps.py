@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from pillars.geometry.kernels import box_iou
 from pillars.io.kitti import KittiObjects
+from pillars.kernel import kernel
 
 
 class Pairs(NamedTuple):
@@ -32,7 +32,7 @@ def overlapping_pairs(
     return [Pairs(labels, detections, overlaps) for overlaps in rows[:, 2:].T], in_dont_care
 
 
-@njit(cache=True)
+@kernel
 def _overlapping(
     truth: np.ndarray,
     found: np.ndarray,

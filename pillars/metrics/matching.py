@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
 from pillars.geometry.kernels import box_iou
+from pillars.kernel import kernel
 from pillars.metrics.base import envelope
 from pillars.structures import Detections, Objects
 from pillars.task import VEHICLE_LENGTH, ObjectClass
@@ -43,7 +43,7 @@ def average_precision(hits: np.ndarray, total: int) -> float:
     return float(np.append(precisions(hits), 0)[reached].mean())
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _match(
     boxes: np.ndarray,
     labels: np.ndarray,

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from pillars.io.nuscenes import CLASSES, NuScenesBoxes
+from pillars.kernel import kernel
 from pillars.metrics.base import DetectionMetric, Scores, Table, cells, kept_offsets, offsets
 
 ERRORS = ("ATE", "ASE", "AOE", "AVE", "AAE")
@@ -125,7 +125,7 @@ def _running_mean(values: np.ndarray) -> np.ndarray:
     return np.nancumsum(values) / known.clip(1) if known[-1] else np.ones(len(values))
 
 
-@njit(cache=True)
+@kernel
 def _match(
     truth: np.ndarray, starts: np.ndarray, found: np.ndarray, frames: np.ndarray, limit: float
 ) -> np.ndarray:

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from pillars.kernel import kernel
 from pillars.simulation.scene import Scene
 
 GROUND = -1
@@ -59,7 +59,7 @@ def _rays_on_each(struck: np.ndarray, things: int) -> np.ndarray:
     return np.bincount(struck.ravel() - GROUND, minlength=things + 1)[1:]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def cast(
     poses: np.ndarray, directions: np.ndarray, parts: np.ndarray, owners: np.ndarray, things: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -97,7 +97,7 @@ def cast(
     return distance, struck, aimed
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _slab(origin: float, step: float, size: float, near: float, far: float) -> tuple[float, float]:
     """Narrow a ray's stretch to where it is within size / 2 of zero along one axis."""
     inverse = 1 / (step if step else 1e-12)

@@ -1,10 +1,11 @@
 """Passes over the (B, H, W) row numbers of a `Layout`."""
 
 import numpy as np
-from numba import njit
+
+from pillars.kernel import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def upsampled_index(index: np.ndarray, factor: int) -> np.ndarray:
     size, height, width = index.shape
     result = np.empty((size, height * factor, width * factor), np.int32)
@@ -18,7 +19,7 @@ def upsampled_index(index: np.ndarray, factor: int) -> np.ndarray:
     return result
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def live_windows(
     index: np.ndarray, ground: int, size: int, stride: int, padding: int, rows: int, columns: int
 ) -> np.ndarray:
@@ -44,7 +45,7 @@ def live_windows(
     return found[:count]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def window_entries(
     index: np.ndarray,
     positions: np.ndarray,

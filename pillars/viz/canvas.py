@@ -6,10 +6,10 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from numba import njit
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from pillars.geometry.ground import rough_ground
+from pillars.kernel import kernel
 
 CLASS_COLOURS = (
     *("#38bdf8", "#fbbf24", "#4ade80", "#e879f9", "#fb923c"),
@@ -115,7 +115,7 @@ def _lettering(text: str, size: int) -> np.ndarray:
     return np.asarray(mask) // (256 // _LEVELS)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _dots(
     pixels: np.ndarray, points: np.ndarray, view: np.ndarray, ground: float, dot: int
 ) -> None:
@@ -134,7 +134,7 @@ def _dots(
                         pixels[row, column] = shade
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _lines(
     pixels: np.ndarray, ends: np.ndarray, opacity: np.ndarray, first: int, width: float
 ) -> None:
@@ -165,6 +165,6 @@ def _lines(
                     target[row, column] = first + level
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _span(low: float, high: float, size: int) -> range:
     return range(int(min(max(low, 0.0), size)), int(min(max(high + 1, 0.0), size)))

@@ -1,8 +1,6 @@
 from pathlib import Path
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 import yaml
 
@@ -11,6 +9,9 @@ from pillars.export.autoware_node import Node
 from pillars.export.autoware_parameters import _upper_edge
 from tests.export.test_portable import SHIFTED
 from tests.helpers import assert_same_boxes, fitted_checkpoint
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
 
 EXPORT = ["export", "checkpoint=model.ckpt", "input=scan.npy", "target=autoware", "output=out"]
 WITH_ALL = [

@@ -4,8 +4,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 import torch
 
@@ -15,6 +13,9 @@ from pillars import Detections, Detector
 from pillars.export import portable
 from pillars.heads import AnchorHead
 from tests.helpers import assert_same_boxes, fitted_checkpoint, reader_of
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
 
 SHIFTED = "dataset.grid.range=[-5.12,-2.56,-3,15.36,7.68,1]"
 MODELS = {

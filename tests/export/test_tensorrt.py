@@ -1,14 +1,14 @@
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
-from onnx import TensorProto, helper
 
 from pillars import InputError
 from pillars.export.retyping import require_tensorrt_support
 from pillars.export.tensorrt import Status
 from tests.export.test_portable import EXPORT, SHIFTED
 from tests.helpers import fitted_checkpoint
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
 
 # From onnx-tensorrt's operator support matrix.
 FLOATS_ONLY = {"Clip", "CumSum", "Floor", "Pow", "IsInf", "Sqrt", "Exp", "Gemm", "MatMul"}
@@ -34,10 +34,12 @@ def test_it_keeps_to_the_published_limits_and_reports_overflows(run, model):
     types |= {tensor.name: tensor.data_type for tensor in graph.initializer}
     for node in graph.node:
         kind = types[node.input[0]] if node.input else None
-        assert kind != TensorProto.DOUBLE and not node.domain
-        assert kind != TensorProto.BOOL or node.op_type in TAKE_BOOL, node.op_type
-        assert kind == TensorProto.FLOAT or node.op_type not in FLOATS_ONLY, node.op_type
-        assert (kind == TensorProto.FLOAT16) == node.op_type.startswith("Conv") or node.op_type in (
+        assert kind != onnx.TensorProto.DOUBLE and not node.domain
+        assert kind != onnx.TensorProto.BOOL or node.op_type in TAKE_BOOL, node.op_type
+        assert kind == onnx.TensorProto.FLOAT or node.op_type not in FLOATS_ONLY, node.op_type
+        assert (kind == onnx.TensorProto.FLOAT16) == node.op_type.startswith(
+            "Conv"
+        ) or node.op_type in (
             "Relu",
             "Cast",
         )
@@ -51,14 +53,14 @@ def test_it_keeps_to_the_published_limits_and_reports_overflows(run, model):
 @pytest.mark.parametrize(
     ("node", "named"),
     [
-        (helper.make_node("NonZero", ["x"], ["y"]), "NonZero"),
-        (helper.make_node("TopK", ["x", "k"], ["y", "z"]), "TopK"),
-        (helper.make_node("ScatterND", ["x", "k", "x"], ["y"], reduction="max"), "reduction"),
+        (onnx.helper.make_node("NonZero", ["x"], ["y"]), "NonZero"),
+        (onnx.helper.make_node("TopK", ["x", "k"], ["y", "z"]), "TopK"),
+        (onnx.helper.make_node("ScatterND", ["x", "k", "x"], ["y"], reduction="max"), "reduction"),
     ],
 )
 def test_what_it_cannot_run_is_refused(node, named):
-    k = helper.make_tensor("k", TensorProto.INT64, [1], [3840])
+    k = onnx.helper.make_tensor("k", onnx.TensorProto.INT64, [1], [3840])
     with pytest.raises(InputError, match=named):
         require_tensorrt_support(
-            helper.make_model(helper.make_graph([node], "", [], [], [k])), 3839
+            onnx.helper.make_model(onnx.helper.make_graph([node], "", [], [], [k])), 3839
         )

@@ -2,12 +2,13 @@ import math
 
 import numpy as np
 import pytest
-import shapely
 import torch
-from shapely import affinity
 
 from pillars.geometry import iou_3d, iou_bev, points_in_boxes
 from pillars.geometry.overlap import paired_iou
+
+shapely = pytest.importorskip("shapely")
+affinity = pytest.importorskip("shapely.affinity")
 
 BOTH_PATHS = pytest.mark.parametrize(
     "matrix",

@@ -1,5 +1,5 @@
 import numpy as np
-import shapely
+import pytest
 import torch
 
 from pillars import Objects
@@ -8,6 +8,8 @@ from pillars.heads import PillarHead
 from pillars.heads.pillar import PillarOutputs
 from pillars.stages import Level
 from tests.helpers import CLASSES, GRID, assert_same_boxes, batch_of, cloud
+
+shapely = pytest.importorskip("shapely")
 
 
 def head_of(stride=1, **settings):

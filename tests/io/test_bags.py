@@ -3,13 +3,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from rosbags import rosbag1, rosbag2
-from rosbags.typesys import Stores, get_typestore
 
 from pillars import InputError
 from pillars.io.sources import Sources
 from pillars.task import PointFormat
 from tests.helpers import XYZI, cloud
+
+rosbag1 = pytest.importorskip("rosbags.rosbag1")
+rosbag2 = pytest.importorskip("rosbags.rosbag2")
+typesys = pytest.importorskip("rosbags.typesys")
 
 CLOUD = "sensor_msgs/msg/PointCloud2"
 
@@ -17,7 +19,7 @@ CLOUD = "sensor_msgs/msg/PointCloud2"
 def write_bag(name, topics, clouds=(), kind=CLOUD):
     """ROS 1 if the name ends in .bag; else a ROS 2 folder, of MCAP if the name says so."""
     ros1 = name.endswith(".bag")
-    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.LATEST)
+    store = typesys.get_typestore(typesys.Stores.ROS1_NOETIC if ros1 else typesys.Stores.LATEST)
     make, serialise = store.types, store.serialize_ros1 if ros1 else store.serialize_cdr
     plugin = rosbag2.StoragePlugin.MCAP if "mcap" in name else rosbag2.StoragePlugin.SQLITE3
     fields = [make["sensor_msgs/msg/PointField"](f, 4 * n, 7, 1) for n, f in enumerate(XYZI)]

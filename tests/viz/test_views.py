@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import shapely
 from PIL import Image, ImageColor
 
 from pillars import Detections, Grid, InputError
@@ -17,6 +16,8 @@ from pillars.viz.gallery import Gallery
 from pillars.viz.layers import Layer
 from pillars.viz.views import birds_eye, camera_view
 from tests.helpers import GRID, cloud
+
+shapely = pytest.importorskip("shapely")
 
 NO_POINTS = np.zeros((0, 4), np.float32)
 FORWARD = [[0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]]

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numba import njit
 
 from pillars.io.waymo.messages import Matrix
+from pillars.kernel import kernel
 from pillars.structures import Rows
 
 LIDARS = ("top", "front", "side_left", "side_right", "rear")  # Waymo numbers them from 1
@@ -95,7 +95,7 @@ def _matrix(compressed: bytes) -> np.ndarray:
     return np.frombuffer(matrix.data, "<f4").reshape(tuple(matrix.shape.dims))
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(inline="always")
 def _moved(pose: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
     return (
         pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z + pose[0, 3],
@@ -104,13 +104,13 @@ def _moved(pose: np.ndarray, x: float, y: float, z: float) -> tuple[float, float
     )
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(inline="always")
 def _turned(a: float, b: float, angle: float) -> tuple[float, float]:
     cos, sin = math.cos(angle), math.sin(angle)
     return a * cos - b * sin, a * sin + b * cos
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _unproject(
     image: np.ndarray,
     inclinations: np.ndarray,

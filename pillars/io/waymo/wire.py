@@ -5,7 +5,8 @@ minutes to read, and several times the memory.
 """
 
 import numpy as np
-from numba import njit
+
+from pillars.kernel import kernel
 
 ROW = np.dtype(
     [
@@ -31,7 +32,7 @@ def parse_objects(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows, runs[: _fill(data, rows, runs)].copy()
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     value = shift = 0
     while at < end and shift < 70:
@@ -42,7 +43,7 @@ def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     raise ValueError("a number runs past its message")
 
 
-@njit(cache=True)
+@kernel
 def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int, int]:
     """-> the field's number, its wire type, its value (for bytes, their start), and its end."""
     tag, at = _varint(data, at, end)
@@ -62,7 +63,7 @@ def _field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int, int]:
     return tag >> 3, kind, value, at + size
 
 
-@njit(cache=True)
+@kernel
 def _count(data: np.ndarray) -> int:
     at = count = 0
     while at < len(data):
@@ -73,7 +74,7 @@ def _count(data: np.ndarray) -> int:
     return count
 
 
-@njit(cache=True)
+@kernel
 def _fill_label(data: np.ndarray, at: int, end: int, row: np.void) -> None:
     while at < end:
         number, kind, value, at = _field(data, at, end)
@@ -91,7 +92,7 @@ def _fill_label(data: np.ndarray, at: int, end: int, row: np.void) -> None:
             row["points"] = value
 
 
-@njit(cache=True)
+@kernel
 def _fill(data: np.ndarray, rows: np.ndarray, runs: np.ndarray) -> int:
     end = count = run_count = 0
     while end < len(data):
