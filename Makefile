@@ -24,8 +24,9 @@ train: install
 test: install
 	$(PYTEST) -m "not slow" $(ARGS)
 
-# Adds the slow tests, and those whose oracle is installed: see `kits` and `mmdet3d`.
+# Adds the slow tests, the larger extras, and each oracle that `kits` or `mmdet3d` has installed.
 test-all: install
+	$(BIN)/python $(PIP) -c constraints.txt -e ".[all,wandb,mlflow,rerun]"
 	$(PYTEST) $(ARGS)
 
 lint: install

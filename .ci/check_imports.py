@@ -6,21 +6,25 @@ import sys
 from pathlib import Path
 
 LAYERS = [
-    "errors nested kernel allocator recompute",
-    "jit",
-    "structures grid distributed catalog sparse geometry norm_kernels",
-    "task norm stages console conventions painting",
-    "layers profile io",
-    "encoders backbones heads network benchmark metrics simulation viz",
-    "checkpoint reader",
-    "inference interop evaluation derivation",
+    "errors cpu",
+    "structures grid distributed plugins sparse geometry",
+    "task stages console layers",
+    "io",
+    "sensor",
+    "encoders backbones heads network reader simulation viz",
+    "blueprint metrics",
+    "migration",
+    "checkpoint",
+    "inference interop",
     "export diagnosis training",
+    "config",
+    "runs",
     "cli datamodules callbacks",
     "__init__ __main__",
 ]
 LAYER_OF = {part: number for number, parts in enumerate(LAYERS) for part in parts.split()}
-LIGHTNING_USERS = ("cli", "training", "datamodules", "callbacks")
-USERS = {"hydra": ("cli",), "omegaconf": ("cli",)}
+LIGHTNING_USERS = ("config", "runs", "training", "datamodules", "callbacks")
+USERS = {"hydra": ("config", "runs"), "omegaconf": ("config", "runs")}
 USERS |= {"pytorch_lightning": LIGHTNING_USERS, "lightning_fabric": LIGHTNING_USERS}
 
 

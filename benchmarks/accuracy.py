@@ -2,9 +2,10 @@
 
 import statistics
 
-from benchmarks.measure import each_in_a_folder, pillars, scores_in
+from benchmarks.measure import each_in_a_folder, pillars
 from benchmarks.real import KITTI
 from benchmarks.training_step import WARM_UP, time_mmdet3d
+from pillars import read_scores
 
 PEER_STEPS = 1080  # 20 epochs of 108 frames at batch 2, which gave it 79.6 and 51.6
 PEER_RECIPE = [
@@ -32,7 +33,9 @@ def _train(folder, *settings):
     """-> the seconds of the whole command, with empty caches, and Car's moderate R40 scores."""
     places = f"cache={folder}/cache", f"output={folder}/run"
     seconds, _ = pillars("train", *KITTI, *settings, *places)
-    bev, volume = (scores_in(folder / "run")[f"Car/{view}/moderate/R40"] for view in ("bev", "3d"))
+    bev, volume = (
+        read_scores(folder / "run")[f"Car/{view}/moderate/R40"] for view in ("bev", "3d")
+    )
     print(f"{' '.join(settings)}: BEV {bev:.1f}, 3D {volume:.1f}, {seconds:.0f} s", flush=True)
     return seconds, bev, volume
 

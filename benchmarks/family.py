@@ -14,11 +14,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import median_seconds, pillars, scores_in, settings_of
+from benchmarks.measure import median_seconds, pillars
 from benchmarks.peers import DATA
 from benchmarks.real import kitti_clouds
-from pillars import Detector
-from pillars.allocator import keep_freed_memory
+from pillars import Detector, load_settings, read_scores
+from pillars.cpu.allocator import keep_freed_memory
 
 ENCODERS = [
     "pillars",
@@ -40,7 +40,7 @@ def train(folder, *settings):
     _, gigabytes = pillars(
         "train", *settings, "trainer.enable_progress_bar=false", f"output={folder}"
     )
-    return scores_in(folder), sum(os.times()[2:4]) - before, gigabytes
+    return read_scores(folder), sum(os.times()[2:4]) - before, gigabytes
 
 
 def simulated(folder, choice):
@@ -98,7 +98,7 @@ def memory(folder):
 
 def latency(_, choice):
     """Of `dataset=kitti CHOICE` in fp32, with random weights."""
-    network = settings_of("dataset=kitti", choice).blueprint().build()
+    network = load_settings("dataset=kitti", choice).blueprint().build()
     parameters = sum(parameter.numel() for parameter in network.parameters())
     keep_freed_memory()
     seconds = median_seconds(Detector(network), kitti_clouds()[::17])

@@ -10,11 +10,11 @@ from pathlib import Path
 import torch
 
 from benchmarks.agreement import box_errors
-from benchmarks.measure import median_seconds, pillars, settings_of
+from benchmarks.measure import median_seconds, pillars
 from benchmarks.peers.plain_torch import plain_network
 from benchmarks.real import KITTI, kitti_clouds, released_checkpoint
 from benchmarks.training_step import time_pillars
-from pillars import Detector
+from pillars import Detector, load_settings
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -55,8 +55,8 @@ def training(device):
     """Pillars is timed inside `pillars train`, and the peer on batches that are on the device."""
     on_gpu = device == "cuda"
     overrides = [*KITTI, f"batch_size={4 if on_gpu else 1}", f"trainer.accelerator={device}"]
-    settings = settings_of(*overrides)
-    data = settings.training_data(settings.task())
+    settings = load_settings(*overrides)
+    data = settings.build_datamodule()
     batches = [
         data.training_batches[draws].to(device)
         for draws in list(data.sampler)[: 20 if on_gpu else 1]

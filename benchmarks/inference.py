@@ -19,12 +19,12 @@ from benchmarks.measure import median_seconds
 from benchmarks.peers import MMDET3D_WEIGHTS, ask, dense_openvino
 from benchmarks.real import kitti_clouds, released_checkpoint, ten_sweeps
 from pillars import Detections, Detector
-from pillars.allocator import keep_freed_memory
+from pillars.cpu.allocator import keep_freed_memory
 from pillars.inference import timing
 from pillars.inference.calibration import CLOUDS
 from pillars.inference.engine import precisions_for
 from pillars.interop.foreign import import_checkpoint
-from pillars.profile import evenly
+from pillars.sensor.profile import evenly
 
 TOLERANCES = {"fp32": 1e-3, "bf16": 0.2, "int8": 0.3}
 CENTER = "centerpoint_pillar02_second_secfpn_8xb4-cyclic-20e_nus-3d"

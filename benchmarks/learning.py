@@ -6,7 +6,8 @@ The last run repeats nuScenes with one sweep, which leaves velocity to be guesse
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import pillars, scores_in
+from benchmarks.measure import pillars
+from pillars import read_scores
 
 SIMULATIONS = {
     "kitti": ["train=60", "val=15"],
@@ -34,7 +35,7 @@ if __name__ == "__main__":
                 f"output={output}",
             ]
             seconds, _ = pillars("train", f"experiment={dataset}_small", *settings, *places)
-            scores = scores_in(output)
+            scores = read_scores(output)
             shown = ", ".join(f"{key} {scores[key]:.3f}" for key in SHOWN[dataset])
             print(
                 f"{dataset} {' '.join(settings)}: {shown} ({seconds:.0f} s)",

@@ -9,18 +9,18 @@ from pathlib import Path
 import numpy as np
 from torch.utils.data import DataLoader
 
-from benchmarks.measure import compare, each_in_a_folder, median_seconds, pillars, settings_of
+from benchmarks.measure import compare, each_in_a_folder, median_seconds, pillars
 from benchmarks.peers import ask, plain_frames
 from benchmarks.real import KITTI
 from benchmarks.synthetic import write_nuscenes_tables
-from pillars import Batch
+from pillars import Batch, load_settings
 
 ONE_SCENE = ["train=0", "val=1", "test=0", "radius=50"]
 
 
 def kitti(folder):
-    settings = settings_of(*KITTI, "batch_size=1", f"cache={folder}/cache")
-    data = settings.training_data(settings.task())
+    settings = load_settings(*KITTI, "batch_size=1", f"cache={folder}/cache")
+    data = settings.build_datamodule()
     reader = data.training_batches.reader
     frames = plain_frames(Batch.of(list(map(reader.frame, range(len(reader))))))
     for frame in frames:
@@ -87,9 +87,9 @@ def trainval(folder):
     ]
     seconds, gigabytes = pillars("prepare", *places)
     print(f"First start, with the object database: {seconds:.0f} s, {gigabytes:.1f} GB")
-    settings = settings_of(*places)
+    settings = load_settings(*places)
     start = time.perf_counter()
-    data = settings.training_data(settings.task())
+    data = settings.build_datamodule()
     compare(
         "Second start, checking every file",
         "devkit's load",
@@ -108,7 +108,7 @@ def _places(dataset, folder):
 
 
 def _reader(dataset, folder):
-    settings = settings_of(*_places(dataset, folder))
+    settings = load_settings(*_places(dataset, folder))
     reader = settings.reader(settings.task(), "val")
     reader.prepare_points()
     return reader

@@ -1,15 +1,11 @@
 """Running a `pillars` command, and comparing two timings."""
 
-import json
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-
-from pillars.cli.config import Request, checked
-from pillars.cli.settings import RunSettings
 
 
 def pillars(*arguments):
@@ -26,14 +22,6 @@ def each_in_a_folder(*measurements):
     for name in sys.argv[1:] or by_name:
         with tempfile.TemporaryDirectory() as scratch:
             by_name[name](Path(scratch))
-
-
-def settings_of(*overrides):
-    return checked(Request.of("train", list(map(str, overrides))).compose(), RunSettings)
-
-
-def scores_in(folder):
-    return json.loads(Path(folder, "metrics.json").read_text())
 
 
 def median_seconds(function, inputs):

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import pillars, scores_in
+from benchmarks.measure import pillars
 from benchmarks.peers import DATA, MMDET3D_WEIGHTS
-from pillars import read_points
+from pillars import read_points, read_scores
 from pillars.io.kitti import Calibration, KittiObjects
 from pillars.io.pcd import write_pcd
 
@@ -66,4 +66,6 @@ if __name__ == "__main__":
             seconds, _ = pillars(
                 "train", "dataset=folder", *places, *runs[name], f"output={output}"
             )
-            print(f"{name}: Car AP {scores_in(output)['Car/AP']:.3f} ({seconds:.0f} s)", flush=True)
+            print(
+                f"{name}: Car AP {read_scores(output)['Car/AP']:.3f} ({seconds:.0f} s)", flush=True
+            )

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import settings_of
 from benchmarks.peers import DATA, MMDET3D_WEIGHTS
+from pillars import load_settings
 from pillars.interop.foreign import import_checkpoint
 
 KITTI = ["dataset=kitti", f"dataset.root={DATA / 'kitti'}"]
@@ -13,7 +13,7 @@ KITTI = ["dataset=kitti", f"dataset.root={DATA / 'kitti'}"]
 
 def kitti_clouds(split="val"):
     """Cropped to the camera's view."""
-    settings = settings_of(*KITTI)
+    settings = load_settings(*KITTI)
     reader = settings.reader(settings.task(), split)
     reader.prepare_points()
     return [reader.points(index) for index in range(len(reader))]

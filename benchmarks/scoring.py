@@ -19,9 +19,9 @@ from benchmarks.measure import (
 )
 from benchmarks.peers import DATA, ask
 from benchmarks.synthetic import nuscenes_results, waymo_frame, write_nuscenes_tables
-from pillars.evaluation import Evaluation
 from pillars.io.waymo.objects import write_objects
 from pillars.metrics import KittiMetric, NuScenesMetric, WaymoMetric
+from pillars.metrics.evaluation import Evaluation
 
 WAYMO_SIZE = {"labels": 80, "detections": 300}
 

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from benchmarks.measure import compare, median_seconds, settings_of
+from benchmarks.measure import compare, median_seconds
 from benchmarks.peers import ask
 from benchmarks.real import kitti_clouds, ten_sweeps
-from pillars.allocator import keep_freed_memory
+from pillars import load_settings
+from pillars.cpu.allocator import keep_freed_memory
 from pillars.encoders.sparse_layers import SparseResidual, SparseUnit
 from pillars.sparse.sites import Sites
 
@@ -35,13 +36,13 @@ def described(layer, stages):
 
 
 def second(clouds):
-    encoder = settings_of("experiment=second").blueprint().build().encoder
+    encoder = load_settings("experiment=second").blueprint().build().encoder
     inputs = [encoder.voxel_features(*_alone(cloud)) for cloud in clouds]
     return nn.Sequential(encoder.first, encoder.layers), inputs
 
 
 def pillarnet(clouds):
-    encoder = settings_of("experiment=pillarnet").blueprint().build().encoder
+    encoder = load_settings("experiment=pillarnet").blueprint().build().encoder
     maps = [encoder.pillars(*_alone(cloud))[0] for cloud in clouds]
     return encoder.stages, [(bev.features, Sites(bev.cells, bev.shape)) for bev in maps]
 

@@ -17,10 +17,10 @@ from pathlib import Path
 import pytorch_lightning as pl
 import torch
 
-from benchmarks.measure import settings_of
 from benchmarks.peers import MMDET3D_WEIGHTS, ask, plain_frames
 from benchmarks.peers.serve import peak_gigabytes
 from benchmarks.real import KITTI
+from pillars import load_settings
 from pillars.sparse.matrix import has_bf16
 
 STEPS, WARM_UP = 13, 3
@@ -70,8 +70,8 @@ def time_pillars(*settings, **environment):
 
 
 def time_mmdet3d():
-    settings = settings_of(*SETTINGS)
-    data = settings.training_data(task := settings.task())
+    settings = load_settings(*SETTINGS)
+    task, data = settings.task(), settings.build_datamodule()
     batches = [data.training_batches[draws] for draws in list(data.sampler)[:STEPS]]
     batches = [plain_frames(batch.keep_boxes(task.grid.covers(batch.boxes))) for batch in batches]
     for frame in (frame for batch in batches for frame in batch):

@@ -10,12 +10,12 @@ import laspy
 import numpy as np
 import trimesh
 
-from benchmarks.measure import each_in_a_folder, median_seconds, pillars, settings_of
+from benchmarks.measure import each_in_a_folder, median_seconds, pillars
 from benchmarks.peers import DATA
 from benchmarks.peers.serve import peak_gigabytes
 from benchmarks.real import KITTI, full_kitti_cloud, kitti_clouds, released_checkpoint, ten_sweeps
-from pillars import Detector, read_points
-from pillars.allocator import keep_freed_memory
+from pillars import Detector, load_settings, read_points
+from pillars.cpu.allocator import keep_freed_memory
 
 
 def start(folder):
@@ -69,14 +69,14 @@ def sizes(_):
         _show(name, detector, cloud)
     turn = _thickened(full_kitti_cloud(), 2)[:180_000] + np.float32([0, 0, 1.73, 0])
     for head in ("anchor", "center"):
-        network = settings_of("dataset=waymo", f"head={head}").blueprint().build()
+        network = load_settings("dataset=waymo", f"head={head}").blueprint().build()
         _show(f"Waymo's network, {head} head", Detector(network), np.pad(turn, [(0, 0), (0, 1)]))
 
 
 def calls(_):
     """10,000 calls of the default small network, each on a cloud of another size."""
     keep_freed_memory()
-    detector, clouds = Detector(settings_of().blueprint().build()), kitti_clouds()
+    detector, clouds = Detector(load_settings().blueprint().build()), kitti_clouds()
     random, marks = np.random.default_rng(0), []
     for call in range(1, 10_001):
         detector(clouds[call % len(clouds)][: random.integers(20_000)])

@@ -2,7 +2,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 
-from pillars.distributed import gathered, summed
+from pillars.distributed import all_reduce_sum, gather_on_rank_zero
 from pillars.errors import RunStopped
 from pillars.structures import Batch
 
@@ -18,7 +18,7 @@ class FiniteLossGuard(pl.Callback):
         batch: Batch,
         batch_idx: int,
     ) -> None:
-        if not summed((~outputs["loss"].isfinite()).int()):
+        if not all_reduce_sum((~outputs["loss"].isfinite()).int()):
             return
         terms = [
             f"{name} loss is {term:g}"
@@ -26,8 +26,8 @@ class FiniteLossGuard(pl.Callback):
             if not term.isfinite()
         ]
         own = f"the {' and the '.join(terms)} on frames {', '.join(batch.ids)}" if terms else ""
+        faults = "; ".join(filter(None, gather_on_rank_zero(own)))
         raise RunStopped(
-            f"Stopped in epoch {trainer.current_epoch}, batch {batch_idx}:"
-            f" {'; '.join(filter(None, gathered(own)))}. The last checkpoint is intact. Check those"
-            " frames, or lower optimizer.lr."
+            f"Stopped in epoch {trainer.current_epoch}, batch {batch_idx}: {faults}. The last"
+            " checkpoint is intact. Check those frames, or lower optimizer.lr."
         )

@@ -9,7 +9,7 @@ from pillars.errors import require_count
 from pillars.inference import Detector
 from pillars.inference.timing import TOTAL, median_seconds
 from pillars.io.files import write_json
-from pillars.profile import evenly
+from pillars.sensor.profile import evenly
 
 
 class Latency(pl.Callback):

@@ -34,7 +34,7 @@ class ValidationPictures(pl.Callback):
             self._left -= 1
             points = batch.points[batch.point_frames == position].cpu().numpy()
             labelled = batch.boxes[batch.box_frames == position].cpu().numpy()
-            title = name + " (simulated data)" * module.data.evaluation.reader.simulated
+            title = f"{name} (simulated data)" if module.data.evaluation.reader.simulated else name
             path = Path(trainer.default_root_dir, "pictures", re.sub(r"[^\w-]", "_", name) + ".png")
             path.parent.mkdir(parents=True, exist_ok=True)
             layers = detection_layers(outputs[position], labelled)

@@ -1,7 +1,7 @@
 # What the commands share that run a checkpoint on point files.
-checkpoint: ???
+checkpoint: ??? # the model
 input: ??? # a point file, a ROS bag or an MCAP file, or a folder of them
-score_threshold: null # by default, the checkpoint's
+score_threshold: null # the lowest score to report; by default, the checkpoint's
 
 columns: null # what .bin and .npy files hold; by default, what the training data held
 dtype: null # of .bin files: float16, float32 or float64; likewise
@@ -11,10 +11,10 @@ intensity_factor: 1.0 # likewise; 0 needs no intensity
 
 painting: # where a painted model gets its class scores
   _target_: pillars.datamodules.painted_files.FilePainter
-  maps: null # by default, the folder `scores` in the dataset's root
+  maps: null # a painted model's score maps; by default, the folder `scores` in the dataset's root
   segmenter: null # or the import path of a function from an image to scores
-  classes: null # of their channels; by default, the model's
+  classes: null # the names of their channels; by default, the model's
   cache: ${oc.env:PILLARS_CACHE,null} # for the index of nuScenes' cameras
 
 trust: null # import paths of the local classes that the checkpoint may build
-config_dir: null
+config_dir: null # a folder of your own modules

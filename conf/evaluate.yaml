@@ -1,17 +1,17 @@
 defaults:
   - train
-  - scorer: builtin
+  - scorer: builtin # Pillars' own metrics, or the official kit
   - _self_
 
-checkpoint: null
+checkpoint: null # the model to score
 results: null # saved results, to score without a model or point files
 labels: null # a Waymo Objects file, in place of dataset.root
-split: ${dataset.val_split}
+split: ${dataset.val_split} # the frames to score; by default dataset.val_split
 precision: null # fp32, bf16, fp16 or int8; by default as trainer.precision
 flip: false # average over mirror images
-score_threshold: null # by default, the checkpoint's
+score_threshold: null # the lowest score to report; by default, the checkpoint's
 report: true # write report.html
-worst_frames: 6 # drawn in the report
+worst_frames: 6 # how many the report draws
 rerun: false # also put those frames in recording.rrd, for the Rerun viewer
 
 trainer:

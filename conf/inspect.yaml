@@ -9,7 +9,7 @@ pictures: 3 # training frames to draw before and after augmentation
 rerun: false # also put the drawn frames in recording.rrd, for the Rerun viewer
 
 caps: # the study of what point and pillar caps would discard
-  scans: 20
-  max_points: 100
-  grids: [[0.12, 16000], [0.16, 12000], [0.2, 12000], [0.24, 8000], [0.28, 8000]] # size, pillars
+  scans: 20 # clouds on which to study what point and pillar caps would discard
+  max_points: 100 # per pillar, in that study
+  grids: [[0.12, 16000], [0.16, 12000], [0.2, 12000], [0.24, 8000], [0.28, 8000]] # its sizes and caps
   rule: stop # as in the paper's code; or first

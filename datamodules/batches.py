@@ -1,14 +1,16 @@
-"""What loader workers do: read and augment."""
+"""The DataLoader, and what its workers do: read and augment."""
 
 import os
 import signal
+import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from torch.utils.data import Dataset
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
+from pillars.errors import InputError
 from pillars.reader import Reader
 from pillars.structures import Batch
 
@@ -16,6 +18,9 @@ from .augmentation import Augmentation, Moment
 from .sampling import Draw
 
 _WORKER_GRACE_SECONDS = 60
+# With Linux's default, a fork server, every worker imports torch and the user's script again. The
+# server also dies when a scheduler signals the job, and the workers with it.
+_START_METHOD = "fork" if sys.platform == "linux" else None
 
 
 class Batches(Dataset):
@@ -44,7 +49,58 @@ class Batches(Dataset):
         return Batch.of(frames, [draw.frame for draw in draws])
 
 
-def outlast_signals(_worker: int) -> None:
+class Loader(DataLoader):
+    """Loads `draws`, which are already this process's share, from `batches`."""
+
+    def __init__(self, batches: Batches, draws: Any, workers: int, pin_memory: bool) -> None:
+        super().__init__(
+            _Reporting(batches),
+            batch_size=None,
+            sampler=_Share(draws),
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            pin_memory=pin_memory,
+            worker_init_fn=_outlast_signals,
+            multiprocessing_context=_START_METHOD if workers else None,
+        )
+
+    def __iter__(self) -> Any:
+        return map(_raise_if_error, super().__iter__())
+
+
+class _Share(DistributedSampler):
+    """Its type tells a Trainer not to split the draws among the processes again."""
+
+    def __init__(self, draws: Any) -> None:
+        self.draws = draws
+
+    def __len__(self) -> int:
+        return len(self.draws)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.draws)
+
+
+class _Reporting(Dataset):
+    """Returns an `InputError` as a value, since torch would wrap its message in a traceback."""
+
+    def __init__(self, batches: Batches) -> None:
+        self.batches = batches
+
+    def __getitem__(self, draws: Sequence[Draw]) -> Batch | InputError | OSError:
+        try:
+            return self.batches[draws]
+        except (InputError, OSError) as error:
+            return error
+
+
+def _raise_if_error(item: Batch | Exception) -> Batch:
+    if isinstance(item, Exception):
+        raise item
+    return item
+
+
+def _outlast_signals(_worker: int) -> None:
     """Schedulers signal every process of a job. A worker that died at once would take the
     trainer with it before the checkpoint is written."""
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from pillars.console import track
 from pillars.geometry.camera import Camera
-from pillars.painting import PREFIX, painted_classes
-from pillars.profile import evenly
 from pillars.reader import Reader, Split
+from pillars.sensor.profile import evenly
+from pillars.task import PAINT_PREFIX
 
 from .cache import cached, digest, stamp
-from .painting import ScoreSource
+from .painting import ScoreSource, painted_classes
 
 _FRAMES_PER_SHARD = 200  # what an interrupted run of the segmenter loses
 _PROBES = 4
@@ -34,7 +34,9 @@ class CameraReader(Reader):
         super().__init__(split)
         self.source = painting or ScoreSource()
         form = split.task.points
-        self._painted = [f for f in form.fields if f.startswith(PREFIX) and f not in form.columns]
+        self._painted = [
+            f for f in form.fields if f.startswith(PAINT_PREFIX) and f not in form.columns
+        ]
         self._score_files: list[str] = []
         self._shards: list[Path] = []
 
@@ -63,8 +65,8 @@ class CameraReader(Reader):
         """Checks the maps, or runs the segmenter once and keeps each point's scores."""
         if not self._painted and self.source != ScoreSource():
             warnings.warn(
-                f"dataset.painting is unused, since the model has no {PREFIX} field. To train a"
-                " painted one, add painting=kitti or painting=nuscenes.",
+                f"dataset.painting is unused, since the model has no {PAINT_PREFIX} field."
+                " To train a painted one, add painting=kitti or painting=nuscenes.",
                 stacklevel=1,
             )
         if self._shards or not (self._painted and len(self)):

@@ -1,25 +1,19 @@
-"""The one LightningDataModule, shared by all datasets."""
+"""The LightningDataModule, shared by all datasets."""
 
 import math
-import sys
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import pytorch_lightning as pl
-from torch.utils.data import DataLoader
 
 from pillars.errors import InputError
-from pillars.evaluation import Evaluation
+from pillars.metrics.evaluation import Evaluation
 from pillars.reader import Reader
+from pillars.training.limits import Limits
 
 from .augmentation import Augmentation
-from .batches import Batches, outlast_signals
+from .batches import Batches, Loader
 from .sampling import BatchLayout, TrainingSampler, evaluation_batches
 from .survey import Survey
-
-# With Linux's default, a fork server, every worker imports torch and the user's script again. The
-# server also dies when a scheduler signals the job, and the workers with it.
-_START_METHOD = "fork" if sys.platform == "linux" else None
 
 
 class DetectionData(pl.LightningDataModule):
@@ -36,6 +30,8 @@ class DetectionData(pl.LightningDataModule):
         self.workers = workers
         self.fingerprints: dict[str, str] = {}
         self._survey("evaluation", evaluation.reader)
+        self._evaluated: Sequence[int] = range(len(evaluation.reader))
+        self._followed: pl.Trainer | None = None
 
     def add_training(
         self,
@@ -43,14 +39,12 @@ class DetectionData(pl.LightningDataModule):
         augmentations: Sequence[Augmentation],
         *,
         batch_size: int,
-        processes: int,
         seed: int,
-        max_epochs: int | None,
-        max_steps: int = -1,
+        limits: Limits,
         balance_classes: bool = False,
-        limit: int | float | None = None,
     ) -> None:
-        layout = BatchLayout.of(batch_size, processes, self.device_batch_size)
+        """Check a training split, and plan its batches. A Trainer's limits replace `limits`."""
+        BatchLayout.of(batch_size, limits.processes, self.device_batch_size)  # refuse at once
         for split in (reader, self.evaluation.reader):
             if not split.labelled:
                 raise InputError(
@@ -60,34 +54,72 @@ class DetectionData(pl.LightningDataModule):
         survey.require_boxes(reader)
         for augmentation in augmentations:
             augmentation.prepare(reader, survey.key)
-        balance = survey.counts if balance_classes else None
-        self.sampler = TrainingSampler(len(reader), layout, seed, balance, limit)
-        steps_per_epoch = self.sampler.steps_per_epoch
-        limits = [max_steps, -1 if max_epochs is None else max_epochs * steps_per_epoch]
-        if max(limits) < 0:
+        self._reader, self._augmentations, self._validation = reader, augmentations, self.evaluation
+        self._batch_size, self._seed, self._limits = batch_size, seed, limits
+        self._balance = survey.counts if balance_classes else None
+        self._plan(limits)
+
+    def follow(self, trainer: pl.Trainer) -> None:
+        """Plan the batches for a Trainer, and take over those of its limits that the sampler
+        applies. They then count optimiser steps, and so hold on any number of devices."""
+        if trainer is self._followed:
+            return
+        self._plan(limits := self._limits.under(trainer))
+        passes = self.sampler.layout.passes
+        if trainer.accumulate_grad_batches not in (1, passes):
+            raise InputError(
+                "Leave out the Trainer's accumulate_grad_batches. It follows from batch_size and"
+                " device_batch_size."
+            )
+        trainer.accumulate_grad_batches = passes
+        trainer.fit_loop.max_epochs = self.training_batches.epochs
+        if limits.max_steps is not None:
+            trainer.fit_loop.epoch_loop.max_steps = self.total_steps
+        trainer.limit_train_batches = 1.0
+        if limits.overfit:
+            trainer.overfit_batches, trainer.limit_val_batches = 0, 1.0  # type: ignore[attr-defined]
+        self._followed = trainer
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit" and self.trainer is not None:
+            self.follow(self.trainer)
+
+    def train_dataloader(self) -> Loader:
+        if (trainer := self.trainer) is not None:
+            self.sampler.rank = trainer.global_rank
+            self.sampler.steps_taken = lambda: trainer.global_step
+        return Loader(self.training_batches, self.sampler, self.workers, self._on_gpu())
+
+    def val_dataloader(self) -> Loader:
+        trainer, batches = self.trainer, Batches(self.evaluation.reader)
+        processes, rank = (1, 0) if trainer is None else (trainer.world_size, trainer.global_rank)
+        # On the CPU a batch gains nothing, and one frame at a time stays in the cache.
+        size = self.device_batch_size if self._on_gpu() else 1
+        draws = evaluation_batches(self._evaluated, size, processes, rank)
+        return Loader(batches, draws, self.workers, self._on_gpu())
+
+    def _plan(self, limits: Limits) -> None:
+        reader = self._reader
+        layout = BatchLayout.of(self._batch_size, limits.processes, self.device_batch_size)
+        self.sampler = TrainingSampler(
+            len(reader), layout, self._seed, self._balance, limits.steps_per_epoch, limits.overfit
+        )
+        per_epoch = self.sampler.steps_per_epoch
+        by_epochs = None if limits.max_epochs is None else limits.max_epochs * per_epoch
+        if not (ends := [end for end in (limits.max_steps, by_epochs) if end is not None]):
             raise InputError(
                 "The schedule needs an end: set trainer.max_epochs or trainer.max_steps."
             )
-        self.total_steps = min(limit for limit in limits if limit >= 0)
-        epochs = math.ceil(self.total_steps / steps_per_epoch)
-        self.training_batches = Batches(reader, augmentations, seed, epochs)
-
-    def train_dataloader(self) -> DataLoader:
-        trainer = self.trainer
-        assert trainer is not None
-        self.sampler.rank = trainer.global_rank
-        self.sampler.steps_taken = lambda: trainer.global_step
-        return self._loader(self.training_batches, self.sampler)
-
-    def val_dataloader(self) -> DataLoader:
-        assert self.trainer is not None
-        reader = self.evaluation.reader
-        # On the CPU a batch gains nothing, and one frame at a time stays in the cache.
-        size = self.device_batch_size if self._on_gpu() else 1
-        draws = evaluation_batches(
-            len(reader), size, self.trainer.world_size, self.trainer.global_rank
-        )
-        return self._loader(Batches(reader), draws)
+        self.total_steps = min(ends)
+        epochs = math.ceil(self.total_steps / per_epoch)
+        if limits.overfit:
+            self.training_batches = Batches(reader, (), self._seed, epochs)
+            self.evaluation = Evaluation(reader, self._validation.metric)
+            self._evaluated = self.sampler.first_frames()
+        else:
+            self.training_batches = Batches(reader, self._augmentations, self._seed, epochs)
+            self.evaluation = self._validation
+            self._evaluated = range(len(self.evaluation.reader))
 
     def _survey(self, role: str, reader: Reader) -> Survey:
         reader.prepare_points()
@@ -99,15 +131,3 @@ class DetectionData(pl.LightningDataModule):
 
     def _on_gpu(self) -> bool:
         return self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
-
-    def _loader(self, batches: Batches, draws: Iterable[Any]) -> DataLoader:
-        return DataLoader(
-            batches,
-            batch_size=None,
-            sampler=draws,
-            num_workers=self.workers,
-            persistent_workers=self.workers > 0,
-            pin_memory=self._on_gpu(),
-            worker_init_fn=outlast_signals,
-            multiprocessing_context=_START_METHOD if self.workers else None,
-        )

@@ -9,11 +9,11 @@ import numpy as np
 from pillars.errors import InputError
 from pillars.geometry.camera import Camera
 from pillars.io.files import cache_folder
-from pillars.painting import PREFIX, painted_classes
+from pillars.task import PAINT_PREFIX
 
 from .kitti.reader import kitti_camera
 from .nuscenes.cameras import CameraIndex
-from .painting import ScoreSource
+from .painting import ScoreSource, painted_classes
 
 
 class FilePainter:
@@ -30,7 +30,9 @@ class FilePainter:
         cache: str | None = None,
     ) -> None:
         self.source = ScoreSource(maps, segmenter, classes)
-        self.painted = [name for name in fields if name.startswith(PREFIX) and name not in columns]
+        self.painted = [
+            name for name in fields if name.startswith(PAINT_PREFIX) and name not in columns
+        ]
         self.stored_fields = [name for name in fields if name not in self.painted]
         self.order = list(map([*self.stored_fields, *self.painted].index, fields))
         self.cache = cache_folder(cache)

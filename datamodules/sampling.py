@@ -1,8 +1,9 @@
 """Which frames each process loads, and when. Nothing here depends on the number of workers."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import batched
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -54,6 +55,7 @@ class TrainingSampler:
     which `steps_taken` reads, so a resumed run goes on exactly where it stopped.
 
     `balance` is (frames, classes) box counts: if given, every class gets an equal share of draws.
+    `limit` is the most steps of an epoch, or a share of them. `fixed` repeats the first epoch.
     """
 
     def __init__(
@@ -62,22 +64,23 @@ class TrainingSampler:
         layout: BatchLayout,
         seed: int,
         balance: np.ndarray | None = None,
-        limit: int | float | None = None,
+        limit: int | float = 1.0,
+        fixed: bool = False,
     ) -> None:
         self.frames, self.layout, self.seed, self.balance = frames, layout, seed, balance
         self.rank = 0
         self.steps_taken: Callable[[], int] = lambda: 0
-        self.steps_per_epoch = math.ceil(len(self._order(0)) / layout.size)
-        if limit is not None:
-            steps = limit if isinstance(limit, int) else limit * self.steps_per_epoch
-            self.steps_per_epoch = min(max(int(steps), 1), self.steps_per_epoch)
+        self.fixed = fixed
+        whole = math.ceil(len(self._order(0)) / layout.size)
+        steps = limit if isinstance(limit, int) else int(limit * whole)
+        self.steps_per_epoch = min(max(steps, 1), whole)
 
     def __len__(self) -> int:
         return self.steps_per_epoch * self.layout.passes
 
     def __iter__(self) -> Iterator[list[Draw]]:
         epoch, first_step = divmod(self.steps_taken(), self.steps_per_epoch)
-        order = self._order(epoch)
+        order = self._order(0 if self.fixed else epoch)
         for step in range(first_step, self.steps_per_epoch):
             for accumulated in range(self.layout.passes):
                 places = [
@@ -86,6 +89,10 @@ class TrainingSampler:
                 ]
                 # The last batch is filled up from the start of the order.
                 yield [Draw(int(order[place % len(order)]), epoch, place) for place in places]
+
+    def first_frames(self) -> list[int]:
+        """The frames of the first epoch, each once."""
+        return np.unique(self._order(0)[: self.steps_per_epoch * self.layout.size]).tolist()
 
     def _order(self, epoch: int) -> np.ndarray:
         random = np.random.default_rng([self.seed, epoch])
@@ -96,12 +103,11 @@ class TrainingSampler:
         return random.permutation(np.concatenate([random.choice(h, share) for h in holders]))
 
 
-def evaluation_batches(frames: int, size: int, processes: int, rank: int) -> list[list[Draw]]:
+def evaluation_batches(
+    frames: Sequence[int], size: int, processes: int, rank: int
+) -> list[list[Draw]]:
     """The same batches whatever the number of processes, dealt out in turn. Some are repeated so
     that every process has equally many; metrics count each frame once."""
-    batches = [
-        [Draw(i) for i in range(start, min(start + size, frames))]
-        for start in range(0, frames, size)
-    ]
+    batches = [list(map(Draw, batch)) for batch in batched(frames, size)]
     dealt = math.ceil(len(batches) / processes) * processes
     return [batches[number % len(batches)] for number in range(rank, dealt, processes)]

@@ -8,12 +8,14 @@ from pillars.errors import require_choice, require_count
 from pillars.geometry.camera import Camera
 from pillars.geometry.poses import lone_sweep, make_poses
 from pillars.io.points import XYZI
-from pillars.painting import PREFIX, point_scores
 from pillars.reader import Reader, Split
 from pillars.simulation.camera import class_map, class_numbers, facing, intrinsics
 from pillars.simulation.sensor import Sensor
 from pillars.simulation.street import CLASS_OF_KIND, SENSOR_POSE, Street, simulate_street
 from pillars.structures import Objects, label_names
+from pillars.task import PAINT_PREFIX
+
+from .painting import point_scores
 
 _SPLITS = ("train", "val")
 _AREA = (2.0, -19.0, 39.0, 19.0)
@@ -48,7 +50,7 @@ class SimulatedReader(Reader):
         self.ids = [f"simulated-{split.name}-{number:04}" for number in range(count)]
         require_count("dataset.taxis", taxis, least=0, most=100)
         self.taxis = taxis
-        self.columns = self._field_columns([*XYZI, *(PREFIX + name for name in _PAINTS)])
+        self.columns = self._field_columns([*XYZI, *(PAINT_PREFIX + name for name in _PAINTS)])
 
     def points(self, index: int) -> np.ndarray:
         form, scene = self.split.task.points, (self._stream, index, self.taxis)

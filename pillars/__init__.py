@@ -5,10 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pillars.errors import InputError
+    from pillars.config.settings import load_settings
+    from pillars.errors import InputError, RunStopped
     from pillars.grid import Grid
     from pillars.inference import Detector
     from pillars.io.points import read_points
+    from pillars.runs.evaluate import evaluate
+    from pillars.runs.run import read_scores
+    from pillars.runs.train import train
     from pillars.structures import Batch, Detections, Frame, Objects
 
 __all__ = [
@@ -19,13 +23,23 @@ __all__ = [
     "Grid",
     "InputError",
     "Objects",
+    "RunStopped",
+    "evaluate",
+    "load_settings",
     "read_points",
+    "read_scores",
+    "train",
 ]
 _HOMES = {
     "Detector": "inference",
     "Grid": "grid",
     "InputError": "errors",
+    "RunStopped": "errors",
+    "evaluate": "runs.evaluate",
+    "load_settings": "config.settings",
     "read_points": "io.points",
+    "read_scores": "runs.run",
+    "train": "runs.train",
 }
 
 # In a checkout, conf/, datamodules/ and callbacks/ are beside this folder. A wheel has them inside.
@@ -34,7 +48,11 @@ if not Path(__file__).with_name("conf").is_dir():
 
 
 def __getattr__(name: str) -> Any:
-    """On first use, so that `pillars --help` does not wait for torch."""
+    """Imports each name on first use, so that `pillars --help` does not wait for torch."""
     if name not in __all__:
         raise AttributeError(f"module 'pillars' has no attribute '{name}'")
     return getattr(import_module(f"pillars.{_HOMES.get(name, 'structures')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

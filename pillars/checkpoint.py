@@ -1,8 +1,8 @@
 """Checkpoints: tensors and plain values, from which a network is rebuilt without Hydra.
 
-Format 1 is a `torch.save` dictionary. `state_dict` holds the weights under `network.`, and
-`pillars` holds the format, the task and each stage's name and arguments. Training adds
-Lightning's own keys. A file is untrusted: it can name only installed stages, and its strings
+A checkpoint is a `torch.save` dictionary. `state_dict` holds the weights under `network.`, and
+`pillars` holds the format, the task and each part's name and arguments. Training adds
+Lightning's own keys. A file is untrusted: it can name only installed parts, and its strings
 are never evaluated.
 """
 
@@ -11,20 +11,22 @@ import pkgutil
 import zipfile
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from pillars.catalog import installed_targets
+from pillars.blueprint import HEAD_PARTS, Blueprint, Part
 from pillars.errors import InputError
 from pillars.io.files import PathLike, atomic_file
-from pillars.network import STAGES, Blueprint, Network, Part
+from pillars.migration import from_format_1
+from pillars.network import STAGES, Network
+from pillars.plugins import installed_targets
 from pillars.task import Task
 
-FORMAT = 1
+FORMAT = 2
 KEY = "pillars"
 PREFIX = "network."
 
@@ -34,6 +36,8 @@ Trust = str | type | Iterable[str | type] | None
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A model's blueprint and weights, and the file that holds them."""
+
     blueprint: Blueprint
     weights: Mapping[str, Tensor]
     path: Path
@@ -46,11 +50,13 @@ class Checkpoint:
         content = read_checkpoint(path)
         try:
             stored = content[KEY]
+            groups = [*STAGES, *(group for group in HEAD_PARTS if group in stored)]
+            parts = {group: _part(group, stored, _trusted(trust)) for group in groups}
             if score_threshold is not None:
-                head = stored["head"]["arguments"]
-                head["nms"] = {**(head.get("nms") or {}), "score_threshold": score_threshold}
-            parts = [_part(stage, stored[stage], _trusted(trust)) for stage in STAGES]
-            blueprint = Blueprint(Task.from_plain(stored["task"]), *parts)
+                head = parts["head"].arguments
+                nms = {**(head.get("nms") or {}), "score_threshold": score_threshold}
+                parts["head"] = replace(parts["head"], arguments={**head, "nms": nms})
+            blueprint = Blueprint(Task.from_plain(stored["task"]), **parts)
             weights = stored_weights(content)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
@@ -75,9 +81,8 @@ class Checkpoint:
 def describe(blueprint: Blueprint) -> dict[str, Any]:
     """The blueprint as plain values."""
     description: dict[str, Any] = {"format": FORMAT, "task": blueprint.task.to_plain()}
-    for stage in STAGES:
-        part: Part = getattr(blueprint, stage)
-        description[stage] = _identity(stage, part.kind) | {"arguments": dict(part.arguments)}
+    for group, part in blueprint.parts().items():
+        description[group] = _identity(group, part.kind) | {"arguments": part.all_arguments(group)}
     return json.loads(json.dumps(description))
 
 
@@ -90,7 +95,8 @@ def read_tensors(path: PathLike) -> Any:
     path = Path(path).expanduser()
     if not path.is_file():
         best = path / "checkpoints" / "best.ckpt"
-        raise InputError(f"{path} is not a file." + f" Did you mean {best}?" * best.is_file())
+        hint = f" Did you mean {best}?" if best.is_file() else ""
+        raise InputError(f"{path} is not a file.{hint}")
     try:
         if zipfile.is_zipfile(path):  # torch ignores the checksums, and would load flipped bits
             with zipfile.ZipFile(path) as archive:
@@ -113,9 +119,9 @@ def read_checkpoint(path: PathLike) -> dict[str, Any]:
             f"{path} is not a Pillars checkpoint. If it is mmdetection3d's or OpenPCDet's, convert"
             " it with `pillars import`."
         )
-    if not isinstance(version := stored.get("format"), int) or version != FORMAT:
+    if not isinstance(version := stored.get("format"), int) or not 1 <= version <= FORMAT:
         raise InputError(
-            f"{path} has checkpoint format {version}, and this release reads format {FORMAT}."
+            f"{path} has checkpoint format {version}, and this release reads up to {FORMAT}."
             " Upgrade Pillars to open a newer format."
         )
     return content
@@ -130,35 +136,37 @@ def write_checkpoint(content: Mapping[str, Any], path: Path) -> None:
             raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
-def target_of(stage: str, kind: type) -> str:
-    """The `_target_` by which a config names a stage's class."""
-    name = _identity(stage, kind).get("name")
-    return _import_path(kind) if name is None else installed_targets(stage)[name]
+def target_of(group: str, kind: type) -> str:
+    """The `_target_` by which a config names a part's class."""
+    name = _identity(group, kind).get("name")
+    return _import_path(kind) if name is None else installed_targets(group)[name]
 
 
-def _identity(stage: str, kind: type) -> dict[str, str]:
-    for name, target in installed_targets(stage).items():
+def _identity(group: str, kind: type) -> dict[str, str]:
+    for name, target in installed_targets(group).items():
         with suppress(Exception):  # another plugin's broken module is no concern here
             if pkgutil.resolve_name(target) is kind:
                 return {"name": name}
     return {"local": _import_path(kind)}
 
 
-def _part(stage: str, stored: Mapping[str, Any], trusted: Mapping[str, str | type]) -> Part:
+def _part(group: str, description: Mapping[str, Any], trusted: Mapping[str, str | type]) -> Part:
+    stored = description[group]
     found: str | type | None
     if "local" in stored:
         if (found := trusted.get(stored["local"])) is None:
             raise InputError(
-                f"its {stage} is the local class {stored['local']}, and importing that runs its"
+                f"its {group} is the local class {stored['local']}, and importing that runs its"
                 f" code. If you know the class, allow it with trust={stored['local']}"
             )
-    elif (found := installed_targets(stage).get(stored["name"])) is None:
-        raise InputError(f"its {stage}, {stored['name']}, is not installed. Install its plugin.")
+    elif (found := installed_targets(group).get(stored["name"])) is None:
+        raise InputError(f"its {group}, {stored['name']}, is not installed. Install its plugin.")
     try:
         kind = pkgutil.resolve_name(found) if isinstance(found, str) else found
     except (ImportError, AttributeError) as error:
-        raise InputError(f"its {stage}, {found}, cannot be imported: {error}") from None
-    return Part(kind, dict(stored["arguments"]))
+        raise InputError(f"its {group}, {found}, cannot be imported: {error}") from None
+    arguments = dict(stored["arguments"])
+    return Part(kind, from_format_1(kind, arguments) if description["format"] == 1 else arguments)
 
 
 def _trusted(trust: Trust) -> dict[str, str | type]:

@@ -1,4 +1,4 @@
-"""What commands print. Only the first process of a run speaks."""
+"""What commands print. Only rank 0 prints."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -7,11 +7,11 @@ from rich import box, get_console, progress
 from rich.table import Table
 from rich.text import Text
 
-from pillars.distributed import is_first_process
+from pillars.distributed import is_rank_zero
 
 
 def say(message: str) -> None:
-    if is_first_process():
+    if is_rank_zero():
         print(message, flush=True)
 
 
@@ -21,26 +21,27 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]])
         table.add_column(Text(name), overflow="fold")
     for row in rows:
         table.add_row(*map(Text, row))  # Text, so that brackets are not read as markup
-    if is_first_process():
+    if is_rank_zero():
         say(f"\n{title}")
         get_console().print(table)
 
 
 def track[T](items: Iterable[T], description: str, total: int) -> Iterator[T]:
     """A progress bar, in a terminal."""
-    quiet = not (is_first_process() and get_console().is_terminal)
+    quiet = not (is_rank_zero() and get_console().is_terminal)
     yield from progress.track(items, description, total, transient=True, disable=quiet)
 
 
 class CompilingNotice(event.Listener):
     """Says once why a command is slow the first time that it needs a kernel."""
 
-    said = False
+    def __init__(self) -> None:
+        self.said = False
 
     def on_start(self, _: object) -> None:
-        if not CompilingNotice.said:
+        if not self.said:
             say("Compiling kernels for this computer. They are cached where numba can write.")
-        CompilingNotice.said = True
+        self.said = True
 
     def on_end(self, _: object) -> None: ...
 

@@ -1,20 +1,37 @@
-"""Collectives that do the obvious thing in a single process."""
+"""Ranks, process counts and collectives. All of them also work in a single process."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from pillars.errors import InputError, RunStopped
+from pillars.errors import InputError, RunStopped, require_count
+
+
+def chosen_devices(trainer: Mapping[str, Any]) -> tuple[str, int, int]:
+    """A Trainer's settings -> its accelerator, its devices per node, and its nodes.
+
+    `auto` is CUDA or the CPU; other accelerators must be asked for by name.
+    """
+    accelerator, devices = trainer["accelerator"], trainer["devices"]
+    if accelerator == "auto" or (accelerator == "gpu" and torch.cuda.is_available()):
+        accelerator = "cuda" if torch.cuda.is_available() else "cpu"
+    if devices in ("auto", -1):
+        devices = torch.cuda.device_count() if accelerator == "cuda" else 1
+    devices = len(devices) if isinstance(devices, list) else devices
+    require_count("trainer.devices", devices, most=256)
+    require_count("trainer.num_nodes", trainer["num_nodes"])
+    return accelerator, devices, trainer["num_nodes"]
 
 
 def world_size() -> int:
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 
 
-def is_first_process() -> bool:
+def is_rank_zero() -> bool:
     """Whether this is rank 0. Before the processes have met, the launcher's variables tell."""
     if world_size() > 1:
         return dist.get_rank() == 0
@@ -22,7 +39,7 @@ def is_first_process() -> bool:
     return all(os.environ.get(name, "0") == "0" for name in names)
 
 
-def summed(tensor: Tensor) -> Tensor:
+def all_reduce_sum(tensor: Tensor) -> Tensor:
     """The sum over processes, without a gradient."""
     if world_size() == 1:
         return tensor.detach()
@@ -34,24 +51,24 @@ def summed(tensor: Tensor) -> Tensor:
 def normaliser(count: Tensor) -> Tensor:
     """What to divide a loss summed over `count` things by, so that once DDP has averaged the
     gradients it is their mean over all processes."""
-    return summed(count.float()).clamp(min=1) / world_size()
+    return all_reduce_sum(count.float()).clamp(min=1) / world_size()
 
 
-def gathered[T](value: T) -> list[T]:
-    """Every process's value on the first one, and an empty list on the others."""
+def gather_on_rank_zero[T](value: T) -> list[T]:
+    """Every process's value on rank 0, and an empty list on the others."""
     if world_size() == 1:
         return [value]
-    values: list[Any] | None = [None] * world_size() if is_first_process() else None
+    values: list[Any] | None = [None] * world_size() if is_rank_zero() else None
     dist.gather_object(value, values)
     return values or []
 
 
-def on_first_process[T](work: Callable[[], T]) -> T:
-    """Do `work` once and hand its result, or its failure, to every process."""
+def on_rank_zero[T](work: Callable[[], T]) -> T:
+    """Do `work` on rank 0 and hand its result, or its failure, to every process."""
     if world_size() == 1:
         return work()
     outcome: list[Any] = [None, None]
-    if is_first_process():
+    if is_rank_zero():
         try:
             outcome[0] = work()
         except (InputError, OSError) as error:

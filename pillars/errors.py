@@ -1,7 +1,7 @@
 """Errors that the command line prints as one message, without a traceback."""
 
 import difflib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pkgutil import resolve_name
@@ -25,15 +25,24 @@ class InputErrors(InputError):
 
     def __str__(self) -> str:
         more = len(self.args) - 1
-        return self.args[0] + f" {more} more: `pillars inspect` lists them." * (more > 0)
+        hint = f" {more} more: `pillars inspect` lists them." if more else ""
+        return self.args[0] + hint
 
     @property
     def problems(self) -> list[str]:
         return list(self.args)
 
 
+class MissingField(InputError):
+    """A point file lacks `fields` that the model takes."""
+
+    def __init__(self, message: str, fields: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.fields = fields
+
+
 class RunStopped(RuntimeError):
-    """All the processes of a run have agreed to stop; the first one reports why."""
+    """A run ended early: on a signal, on a loss that is not finite, or in a failed job."""
 
     def __init__(self, message: str, exit_code: int = 1) -> None:
         super().__init__(message)
@@ -72,6 +81,11 @@ def suggestion(name: object, known: Collection[str]) -> str:
     if close:
         return f"Did you mean {by_lower_case[close[0]]}?"
     return f"Choose from: {', '.join(known)}."
+
+
+def some_of(items: Sequence[str], most: int = 3) -> str:
+    """The first few items, for a message."""
+    return ", ".join([*items[:most], "..."] if len(items) > most else items)
 
 
 def require_choice(key: str, value: object, choices: Collection[str]) -> None:

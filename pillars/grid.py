@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pillars.cpu.jit import use_cpu_kernel
 from pillars.errors import InputError
-from pillars.jit import can_take
 
 MAX_CELLS_PER_SIDE = 8192
 
@@ -89,7 +89,7 @@ class Grid:
         """GPUs and runtimes may multiply by a reciprocal, which puts a point on a border in the
         other cell. Comparing with the borders gives them the answer of a true division."""
         count = (metres / self.pillar_size).floor().long()
-        if can_take(metres) or metres.dtype != torch.float32:
+        if use_cpu_kernel(metres) or metres.dtype != torch.float32:
             return count
         borders = metres.new_tensor(self._borders)
         count = count.clamp(0, len(self._borders) - 2)

@@ -1,18 +1,17 @@
 """Encoder, backbone and head, joined."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import nullcontext
 from copy import copy, deepcopy
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from pillars.cpu.jit import use_cpu_kernel
 from pillars.errors import InputError
-from pillars.jit import can_take
 from pillars.layers import ConvUnit
-from pillars.recompute import recomputing
+from pillars.layers.recompute import recomputing
 from pillars.sparse import compact, densify
 from pillars.stages import Backbone, Encoder, Head, Stage
 from pillars.structures import Batch, BoxSlots
@@ -22,25 +21,25 @@ STAGES = ("encoder", "backbone", "head")
 
 
 class Network(nn.Module):
+    """An encoder, a backbone and a head, built for one task."""
+
     skips_ground = True  # on the CPU, where its stages can; the result is the same
 
     def __init__(self, task: Task, encoder: Encoder, backbone: Backbone, head: Head) -> None:
         super().__init__()
         self.task, self.encoder, self.backbone, self.head = task, encoder, backbone, head
 
-    def forward(self, points: Tensor, frames: Tensor, size: int) -> Any:
-        """(N, D) points, and the (N,) frame of each among `size` -> the head's outputs."""
-        on_cpu = can_take(frames)
+    def forward(self, points: Tensor, frames: Tensor, batch_size: int) -> Any:
+        """(N, D) points and their (N,) frame numbers -> the head's outputs."""
+        on_cpu = use_cpu_kernel(frames)
         with recomputing() if self.training and on_cpu else nullcontext():
-            maps = self.encoder(self.task.points.scaled(points), frames, size)
-            if self.backbone.takes_compact:
-                maps = tuple(map(compact if on_cpu and self.skips_ground else densify, maps))
-            elif not self.backbone.takes_sparse:
-                maps = tuple(map(densify, maps))
-            maps = self.backbone(maps)
+            maps = self.encoder(self.task.points.scaled(points), frames, batch_size)
+            skips = on_cpu and self.skips_ground and self.backbone.takes_compact
+            maps = self.backbone(tuple(map(compact if skips else densify, maps)))
             return self.head(maps if self.head.takes_compact else tuple(map(densify, maps)))
 
     def outputs(self, batch: Batch) -> Any:
+        """The head's outputs for a batch."""
         return self(batch.points, batch.point_frames, len(batch))
 
     def loss(self, outputs: Any, batch: Batch) -> dict[str, Tensor]:
@@ -49,11 +48,12 @@ class Network(nn.Module):
             return self.head.loss(outputs, batch.keep_boxes(self.task.grid.covers(batch.boxes)))
 
     def decode(self, outputs: Any) -> BoxSlots:
+        """The head's boxes, computed in fp32."""
         with torch.autocast(next(self.parameters()).device.type, enabled=False):
             return self.head.decode(outputs)
 
-    def detect(self, points: Tensor, frames: Tensor, size: int) -> BoxSlots:
-        return self.decode(self(points, frames, size))
+    def detect(self, points: Tensor, frames: Tensor, batch_size: int) -> BoxSlots:
+        return self.decode(self(points, frames, batch_size))
 
     def with_units(self, convert: Callable[[Stage, ConvUnit], nn.Module]) -> "Network":
         """For inference: the same encoder, with the later stages' `ConvUnit`s replaced."""
@@ -79,31 +79,3 @@ class Network(nn.Module):
         self.skips_ground = False
         for stage in (self.backbone, self.head):
             stage.compile()
-
-
-@dataclass(frozen=True)
-class Part:
-    """A stage's class, with the plain arguments that its config gives it."""
-
-    kind: type
-    arguments: Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Blueprint:
-    """All that it takes to build a network, and all that a checkpoint stores beside weights."""
-
-    task: Task
-    encoder: Part
-    backbone: Part
-    head: Part
-
-    def build(self) -> Network:
-        grid, fields, classes = self.task.grid, self.task.points.fields, self.task.classes
-        encoder = self.encoder.kind(grid=grid, fields=fields, **self.encoder.arguments)
-        backbone = self.backbone.kind(inputs=encoder.outputs, **self.backbone.arguments)
-        grid.require_stride(max(backbone.coarsest_stride, *(o.stride for o in backbone.outputs)))
-        head = self.head.kind(
-            inputs=backbone.outputs, grid=grid, classes=classes, **self.head.arguments
-        )
-        return Network(self.task, encoder, backbone, head)

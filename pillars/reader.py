@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from pillars.benchmark import Benchmark, LidarBenchmark
 from pillars.errors import InputError
 from pillars.io.files import SIMULATED_MARK, absolute
+from pillars.io.results import Benchmark, LidarBenchmark
 from pillars.structures import Frame, Objects
 from pillars.task import Task
 

@@ -20,15 +20,19 @@ class Level:
 
 
 class Stage(nn.Module, ABC):
+    """The base of encoders, backbones and heads."""
+
     takes_compact = False
-    """Whether a backbone or head only ever hands its maps to `ConvUnit`s and to the functions of
-    `pillars.sparse`. On the CPU it then skips empty ground. A subclass must say so again."""
+    """Whether a backbone or head takes `CompactMap`s on the CPU, and so skips empty ground.
+    A subclass inherits this only if it keeps `forward`."""
 
     has_static_shapes = True
     """False if the sizes of its tensors depend on the points. It then cannot become one graph."""
 
     def __init_subclass__(cls) -> None:
-        cls.takes_compact = vars(cls).get("takes_compact", False)
+        declaring: Any = next(base for base in cls.__mro__ if "takes_compact" in vars(base))
+        if cls.forward is not declaring.forward:
+            cls.takes_compact = False
 
     def named_axes(self) -> dict[str, tuple[int, list[str]]]:
         """Parameters with an axis that runs over point fields or classes: the axis, and a name
@@ -37,7 +41,7 @@ class Stage(nn.Module, ABC):
 
 
 class Encoder(Stage):
-    """Built as `Encoder(grid=, fields=, **its config)`."""
+    """Turns points into bird's-eye maps. Built as `Encoder(grid=, fields=, **its config)`."""
 
     outputs: tuple[Level, ...]
 
@@ -46,16 +50,17 @@ class Encoder(Stage):
         return {}
 
     @abstractmethod
-    def forward(self, points: Tensor, frames: Tensor, size: int) -> Sequence[Tensor | SparseMap]:
-        """(N, D) points, and the (N,) frame of each among `size` -> a map per output level."""
+    def forward(
+        self, points: Tensor, frames: Tensor, batch_size: int
+    ) -> Sequence[Tensor | SparseMap]:
+        """(N, D) points and their (N,) frame numbers -> a map per output level."""
 
 
 class Backbone(Stage):
-    """Built as `Backbone(inputs=, **its config)`."""
+    """Turns the encoder's maps into the head's. Built as `Backbone(inputs=, **its config)`."""
 
     outputs: tuple[Level, ...]
     coarsest_stride = 1  # of any map inside it; the grid must be a multiple
-    takes_sparse = False  # otherwise the encoder's maps are made dense first
 
     @abstractmethod
     def forward(self, maps: Sequence[Any]) -> Sequence[Tensor]:
@@ -63,20 +68,22 @@ class Backbone(Stage):
 
 
 class Head(Stage):
-    """Built as `Head(inputs=, grid=, classes=, **its config)`.
+    """Turns maps into a loss or boxes. Built as `Head(inputs=, grid=, classes=, **its config)`.
 
     `loss` and `decode` run outside autocast, on whatever `forward` returned.
     """
 
-    sure_score = 0.3
-    """Below it, deleting the false boxes is more work than drawing the missed ones."""
+    prelabel_threshold = 0.3
+    """Minimum score for a pre-label."""
 
     @abstractmethod
-    def forward(self, maps: Sequence[Tensor]) -> Any: ...
+    def forward(self, maps: Sequence[Tensor]) -> Any:
+        """The backbone's maps -> any outputs that `loss` and `decode` take."""
 
     @abstractmethod
     def loss(self, outputs: Any, batch: Batch) -> dict[str, Tensor]:
         """Weighted terms, to be summed. They must reach every parameter even without boxes."""
 
     @abstractmethod
-    def decode(self, outputs: Any) -> BoxSlots: ...
+    def decode(self, outputs: Any) -> BoxSlots:
+        """The final boxes of each frame, after NMS."""

@@ -13,6 +13,13 @@ from pillars.grid import Grid
 LAG = "lag"
 """The field that holds a point's age in seconds, where sweeps are merged."""
 
+PAINT_PREFIX = "paint_"
+"""A point field named `paint_car` holds the camera's score for the class car."""
+
+PAINT_GAIN = 10.0
+"""The default scaling of painted fields. Unscaled, scores of at most 1 are drowned by coordinates
+of tens of metres in the first layer, and a short run never learns to use them."""
+
 MAX_LAG = 10.0  # seconds; far above any model's history
 MAX_SWEEPS = 100
 VEHICLE_LENGTH = 3.0  # metres from which a class is vehicle-sized, and must overlap more

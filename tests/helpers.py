@@ -11,9 +11,8 @@ from unittest import mock
 import numpy as np
 import torch
 
-from benchmarks.measure import settings_of
 from benchmarks.peers import REPOSITORY
-from pillars import Batch, Frame, Grid, Objects
+from pillars import Batch, Frame, Grid, Objects, load_settings
 from pillars.checkpoint import Checkpoint
 from pillars.geometry import wrap_angle
 from pillars.simulation.samples import simulated_clouds
@@ -49,7 +48,7 @@ XYZI = ["x", "y", "z", "intensity"]
 
 
 def reader_of(dataset, root, split, *overrides, points=True):
-    settings = settings_of(f"dataset={dataset}", f"dataset.root={root}", *overrides)
+    settings = load_settings(f"dataset={dataset}", f"dataset.root={root}", *overrides)
     reader = settings.reader(settings.task(), split)
     if points:
         reader.prepare_points()
@@ -58,7 +57,7 @@ def reader_of(dataset, root, split, *overrides, points=True):
 
 def fitted_network(*overrides):
     """The default network, random but for its BatchNorm statistics -> it and two clouds."""
-    settings = settings_of(*FEW_CANDIDATES, *overrides)
+    settings = load_settings(*FEW_CANDIDATES, *overrides)
     torch.manual_seed(0)
     network = settings.blueprint().build().requires_grad_(False)
     streets = islice(simulated_clouds(network.task), 2)
@@ -72,7 +71,7 @@ def fitted_network(*overrides):
 def fitted_checkpoint(*overrides):
     """`fitted_network` as model.ckpt, and its first cloud as scan.npy -> that cloud."""
     network, clouds = fitted_network(*overrides)
-    blueprint = settings_of(*FEW_CANDIDATES, *overrides).blueprint()
+    blueprint = load_settings(*FEW_CANDIDATES, *overrides).blueprint()
     Checkpoint(blueprint, network.state_dict(), Path("model.ckpt")).save()
     np.save("scan.npy", np.rec.fromarrays(clouds[0].T, names=list(network.task.points.fields)))
     return clouds[0]
@@ -83,8 +82,8 @@ def without_kernels():
     """Take the tensor path everywhere, as a GPU does."""
     with ExitStack() as stack:
         for name, module in list(sys.modules.items()):
-            if name.startswith("pillars.") and hasattr(module, "can_take"):
-                stack.enter_context(mock.patch.object(module, "can_take", lambda *_: False))
+            if name.startswith("pillars.") and hasattr(module, "use_cpu_kernel"):
+                stack.enter_context(mock.patch.object(module, "use_cpu_kernel", lambda *_: False))
         yield
 
 

@@ -9,9 +9,13 @@ import pytest
 import torch
 
 from pillars import Detector, InputError
-from pillars.checkpoint import Checkpoint, write_checkpoint
-from pillars.heads import AnchorHead
-from tests.helpers import assert_same_boxes, cloud
+from pillars.backbones import PyramidBackbone
+from pillars.blueprint import Blueprint, Part
+from pillars.checkpoint import Checkpoint, describe, write_checkpoint
+from pillars.encoders import PillarEncoder
+from pillars.heads import AnchorHead, CenterHead
+from pillars.task import Task
+from tests.helpers import CLASSES, GRID, assert_same_boxes, cloud
 
 FIXTURES = Path(__file__).parent / "fixtures"
 FORMAT_1 = FIXTURES / "format-1/checkpoints/last.ckpt"
@@ -19,6 +23,11 @@ FORMAT_1 = FIXTURES / "format-1/checkpoints/last.ckpt"
 
 class LocalHead(AnchorHead):
     pass
+
+
+class Forwarding(CenterHead):
+    def __init__(self, **arguments):
+        super().__init__(**arguments)
 
 
 class Payload:
@@ -41,6 +50,32 @@ def test_format_1_gives_the_boxes_that_it_always_gave():
     assert found.names == expected["names"]
 
 
+@pytest.mark.parametrize("local", [False, True])
+def test_format_1_keeps_the_defaults_of_its_time(local):
+    def to_a_bare_center_head(stored):
+        name = {"local": f"{__name__}.Forwarding"} if local else {"name": "center"}
+        stored["head"] = name | {"arguments": {"nms": {"max_boxes": 7}}}
+
+    blueprint = Checkpoint.load(altered(to_a_bare_center_head), trust=Forwarding).blueprint
+    Checkpoint(blueprint, blueprint.build().state_dict(), Path("new.ckpt")).save()
+    network = Checkpoint.load("new.ckpt", trust=Forwarding).network()
+    select = network.head.select
+    assert (select.iou, select.candidates, select.max_boxes) == (0.01, 1000, 7)
+    assert network.head.weights.box == 0.25 and network.encoder.scales is None
+
+
+def test_a_checkpoint_stores_every_argument():
+    parts = (
+        Part(PillarEncoder, {}),
+        Part(PyramidBackbone, {}),
+        Part(CenterHead, {"nms": {"iou": 0.3}}),
+    )
+    stored = describe(Blueprint(Task(GRID, CLASSES), *parts))
+    assert stored["format"] == 2 and stored["encoder"]["arguments"]["balanced"] is True
+    head = stored["head"]["arguments"]
+    assert (head["nms"]["iou"], head["nms"]["candidates"], head["weights"]["box"]) == (0.3, 500, 2)
+
+
 def test_a_pickle_runs_no_code():
     with pytest.raises(InputError, match="more than tensors and plain values"):
         Detector.load(altered(lambda stored: stored.update(extra=Payload())))
@@ -50,7 +85,7 @@ def test_a_pickle_runs_no_code():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda s: s.update(format=2), "format 2.*Upgrade"),
+        (lambda s: s.update(format=3), "format 3.*Upgrade"),
         (lambda s: s["head"].update(name="os.mkdir"), "not installed"),
         (lambda s: s["head"].update(local="os.mkdir"), r"trust=os\.mkdir"),
         (lambda s: s["head"]["arguments"].update(_target_="os.mkdir"), "does not describe"),

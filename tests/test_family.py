@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.measure import settings_of
-from pillars import Detector, Objects
-from pillars.catalog import installed_sources
+from pillars import Detector, Objects, load_settings
 from pillars.checkpoint import Checkpoint
+from pillars.plugins import installed_sources
 from tests.helpers import batch_of, cloud
 
 
@@ -25,7 +24,7 @@ SMALL_GRID = "dataset.grid.range=[0,-5.12,-3,10.24,5.12,1]"
 @pytest.mark.parametrize("encoder", choices("encoder"))
 def test_every_pair_trains_saves_and_predicts(encoder, head):
     settings = [f"encoder={encoder}", f"head={head}", "head.nms.score_threshold=0"]
-    blueprint = settings_of(*settings, SMALL_GRID, "head.nms.candidates=20").blueprint()
+    blueprint = load_settings(*settings, SMALL_GRID, "head.nms.candidates=20").blueprint()
     torch.manual_seed(0)
     network, points = blueprint.build(), cloud(600)
     spoilt = np.vstack([points, [[1, 1, np.nan, 0], [np.inf, 0, 0, 0], [1, 1, 0, np.nan]]])
@@ -48,5 +47,5 @@ def test_every_pair_trains_saves_and_predicts(encoder, head):
 @pytest.mark.parametrize("choice", [*(f"encoder={e}" for e in choices("encoder")), "head=pillar"])
 def test_one_choice_alone_fits_any_dataset(choice, dataset):
     with torch.device("meta"):
-        network = settings_of(f"dataset={dataset}", choice).blueprint().build()
+        network = load_settings(f"dataset={dataset}", choice).blueprint().build()
     assert network.backbone.outputs[0].stride * network.task.grid.pillar_size < 0.81

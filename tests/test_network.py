@@ -6,9 +6,9 @@ import torch
 
 from pillars import Detector, Objects
 from pillars.backbones import PyramidBackbone
+from pillars.blueprint import Blueprint, Part
 from pillars.encoders import PillarEncoder
 from pillars.heads import AnchorHead, CenterHead
-from pillars.network import Blueprint, Part
 from pillars.task import Task
 from tests.helpers import CLASSES, GRID, batch_of, cloud
 
@@ -85,6 +85,7 @@ def test_a_gpu_agrees_with_the_cpu(head):
     torch.testing.assert_close(*outcomes, rtol=0.02, atol=0.02, check_device=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", ["anchor", "center"])
 def test_compiled_training_gives_the_same_gradients(head, monkeypatch):
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
-from benchmarks.measure import scores_in
 from benchmarks.peers import REPOSITORY
+from pillars import read_scores
 from tests.helpers import QUIET, TINY, finish, reader_of, start
 from tests.training.test_saving import assert_identical, signalling
 
@@ -30,6 +31,13 @@ def environment_with(folder, *packages):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     pip("--python", folder / "bin/python", "install", "--no-deps", *packages)
     (site,) = folder.glob("lib/*/site-packages")
+    for folder_name in ("pillars", "datamodules"):  # spares compiling every kernel again
+        for file in (REPOSITORY / folder_name).rglob("*.nb[ic]"):
+            place = (
+                site / "pillars" / file.relative_to(REPOSITORY).as_posix().removeprefix("pillars/")
+            )
+            place.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, place)
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     return folder / "bin"
 
@@ -124,6 +132,7 @@ def test_the_plugin_trains_under_ddp_and_its_checkpoint_predicts(installed, kitt
         "dataset=npz",
         "encoder=height_slices",
         "head=dropout_center",
+        "box_loss=log_cosh",
         "augmentation=thinned",
         "metric=centre_recall",
     ]
@@ -138,7 +147,9 @@ def test_the_plugin_trains_under_ddp_and_its_checkpoint_predicts(installed, kitt
         "trainer.max_epochs=2",
         "output=run",
     )
-    assert "The network has" in printed and "2 x cpu" in printed and "recall" in scores_in("run")
+    stored = torch.load("run/checkpoints/best.ckpt", weights_only=True)["pillars"]
+    assert stored["box_loss"] == {"name": "log_cosh", "arguments": {"sharpness": 9.0}}
+    assert "The network has" in printed and "2 x cpu" in printed and "recall" in read_scores("run")
     script(
         installed,
         "predict",

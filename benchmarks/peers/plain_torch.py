@@ -36,7 +36,7 @@ class PaddedEncoder(Encoder):
         self.grid, self.decorations = encoder.grid, encoder.decorations
         self.linear, self.norm = deepcopy(layer.linear), _norm(nn.BatchNorm1d, layer.norm)
 
-    def forward(self, points, frames, size):
+    def forward(self, points, frames, batch_size):
         grid, per_frame = self.grid, self.grid.height * self.grid.width
         cells = grid.cells(points)
         cells, order = (cells + frames * per_frame)[inside := cells >= 0].sort(stable=True)
@@ -58,7 +58,7 @@ class PaddedEncoder(Encoder):
         }
         decorated = torch.cat([columns[name] for name in self.decorations], 2) * used
         features = self.norm(self.linear(decorated).transpose(1, 2)).relu().amax(2)
-        canvas = features.new_zeros(size, features.shape[1], per_frame)
+        canvas = features.new_zeros(batch_size, features.shape[1], per_frame)
         canvas[occupied // per_frame, :, occupied % per_frame] = features
         return (canvas.unflatten(2, (grid.height, grid.width)),)
 

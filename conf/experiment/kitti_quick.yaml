@@ -4,6 +4,8 @@
 defaults:
   - override /dataset: kitti
   - override /optimizer: muon
+  - override /recipe/encoder: quick_${encoder} # so that any encoder or backbone can take its place
+  - override /recipe/backbone: quick_${backbone}
 
 batch_size: 2
 trainer:
@@ -19,6 +21,4 @@ dataset:
 augmentation:
   paste: { local_ground: true, vary: { flip: [y], turn: 0.6, resize: 0.04 } }
   rotate: { limit: 0.2 }
-encoder: { channels: [32] }
-backbone: { channels: [32, 64, 64], layers: [3, 3, 3], output_channels: 32 }
 head: { grouped: true, smooth_l1_beta: 0.02, scores_overlap: true }

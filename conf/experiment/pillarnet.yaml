@@ -1,5 +1,6 @@
 # @package _global_
-# Source: PillarNet-18 of Shi et al. 2022. Published on val, at second hand: mAP 59.72, NDS 67.39.
+# Source: PillarNet-18 of Shi et al. 2022. Published on val, as third parties quote it:
+# mAP 59.72, NDS 67.39.
 defaults:
   - override /encoder: pillarnet
   - override /dataset: nuscenes

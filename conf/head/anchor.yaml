@@ -12,6 +12,10 @@ focal_alpha: 0.25
 focal_gamma: 2.0
 smooth_l1_beta: 0.1111111111111111
 scores_overlap: false # scores tell how well a box fits
+towers: null # these four are layouts that imported models need
+anchors: null
+anchor_range: null
+anchors_to_edges: false
 weights: { classification: 1.0, box: 2.0, direction: 0.2, velocity: 0.2, negatives: 1.0 }
 nms:
   kind: rotated # or aligned, circle
@@ -20,3 +24,5 @@ nms:
   candidates: 4096
   max_boxes: 500
   across_classes: false
+  per_class: false # count candidates and boxes per class
+  bounds: null # x, y, z minimum then maximum of a box's centre

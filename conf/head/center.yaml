@@ -13,3 +13,5 @@ nms:
   candidates: 500
   max_boxes: 500
   across_classes: false
+  per_class: false # count candidates and boxes per class
+  bounds: null # x, y, z minimum then maximum of a box's centre

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from pillars.benchmark import LidarBenchmark
 from pillars.geometry.kernels import footprint_ious
+from pillars.io.results import LidarBenchmark
 from pillars.structures import Detections
 
 from .region import within

@@ -10,14 +10,14 @@ from typing import Self
 
 import numpy as np
 
+from pillars.config.derivation import Derivation
 from pillars.console import track
-from pillars.derivation import Derivation
 from pillars.errors import InputError
 from pillars.geometry.ground import ground_under
 from pillars.io.cloud import XYZI, Cloud
 from pillars.io.points import NUSCENES_COLUMNS, is_nuscenes
-from pillars.profile import evenly, ground_shift, measured, sample_of, scale_top
 from pillars.reader import missing_dataset
+from pillars.sensor.profile import evenly, ground_shift, sample_of, scale_top, with_sensor_stats
 from pillars.task import LAG, PointFormat
 
 from .files import FolderFiles
@@ -144,7 +144,7 @@ def _derive_points(run: Derivation, clouds: Sequence[Cloud]) -> PointFormat:
     for name in fields[3:]:
         if name not in scaling and name != LAG and (high := top(name)) not in (None, 1):
             run.set(f"dataset.scaling.{name}", float(f"{1 / high:.4g}"), f"a scale up to {high:g}")
-    return measured(PointFormat(XYZI[:3]), (cloud.local() for cloud in clouds))
+    return with_sensor_stats(PointFormat(XYZI[:3]), (cloud.local() for cloud in clouds))
 
 
 def _stand_on_the_ground(labels: _Boxes, clouds: dict[int, Cloud]) -> bool:

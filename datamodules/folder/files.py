@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pillars.conventions import CONVENTIONS, converted
 from pillars.errors import require_choice
+from pillars.geometry.conventions import CONVENTIONS, converted
 from pillars.io.cloud import MAP_DISTANCE, Cloud
 from pillars.io.points import read_columns
 

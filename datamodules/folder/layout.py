@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from pillars.errors import InputError
+from pillars.errors import InputError, some_of
 from pillars.io.files import SIMULATED_MARK
 from pillars.io.labels import LABEL_SUFFIXES, Labels, read_labels, read_table
 from pillars.io.labels.tools import CLASSES_FILE
@@ -81,11 +81,11 @@ class Layout:
             if not (file.suffix.lower() != ".json" and self._add_table(file, name, expected)):
                 self._strays.append(str(file))
         if self._strays:
-            self.notes.append(f"{len(self._strays)} labels match no cloud: {_some(self._strays)}")
+            self.notes.append(f"{len(self._strays)} labels match no cloud: {some_of(self._strays)}")
         if bare := [str(file) for name, file in self.clouds.items() if name not in self.labels]:
             self.notes.append(
                 f"{len(bare)} of {len(self.clouds)} clouds are not labelled, and are left out (an"
-                f" empty label file means that a cloud has no objects): {_some(bare)}"
+                f" empty label file means that a cloud has no objects): {some_of(bare)}"
             )
 
     def _add_table(self, file: Path, name: str, expected: bool) -> bool:
@@ -147,7 +147,3 @@ def _key(name: str) -> str:
     """Without letter case, or the zeros that spreadsheets strip."""
     name = unicodedata.normalize("NFC", name).strip("/").casefold()
     return re.sub(r"(^|/)0+(?=\d+$)", r"\1", name)
-
-
-def _some(items: Sequence[str]) -> str:
-    return ", ".join(items[:3]) + ", ..." * (len(items) > 3)

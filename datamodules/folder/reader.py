@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from pillars.benchmark import Benchmark
 from pillars.console import track
-from pillars.conventions import better_convention
 from pillars.errors import InputError, InputErrors
 from pillars.geometry import points_in_boxes
+from pillars.geometry.conventions import better_convention
 from pillars.geometry.poses import lone_sweep
-from pillars.profile import evenly
+from pillars.io.results import Benchmark
 from pillars.reader import Reader, Split
+from pillars.sensor.profile import evenly
 from pillars.structures import OTHER, Frame, Objects, label_names
 
 from ..cache import in_threads

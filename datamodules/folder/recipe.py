@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pillars.derivation import Derivation
+from pillars.config.derivation import Derivation
+from pillars.distributed import chosen_devices
 from pillars.errors import InputError, suggestion
 from pillars.task import VEHICLE_LENGTH, Task
 
@@ -122,11 +123,8 @@ def derive_schedule(run: Derivation, frames: int, classes: int) -> None:
     # Ungrouped, every anchor scores every class, which grows with the square of their number.
     run.fill("head.grouped", classes > 4, f"{classes} classes")
 
-    counts = [run.get(f"trainer.{key}") for key in ("devices", "num_nodes")]
-    processes = math.prod(
-        len(n) if isinstance(n, list) else n if n != "auto" else 1 for n in counts
-    )
-    batch = max(2 ** int(np.digitize(frames, [0, 500, 2000, 10_000])), processes)
+    _, devices, nodes = chosen_devices(run.get("trainer"))
+    batch = max(2 ** int(np.digitize(frames, [0, 500, 2000, 10_000])), devices * nodes)
     batch = run.fill("batch_size", batch, reason)
     if not (isinstance(batch, int) and batch > 0):
         raise InputError(f"batch_size must be a whole number of at least 1, not {batch}.")

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from pillars.cpu.kernel import kernel
 from pillars.errors import InputError
 from pillars.geometry import footprint_corners
-from pillars.kernel import kernel
 
 _ANGLES = np.arange(16) * math.pi / 8
 _NORMALS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pillars.benchmark import Benchmark
 from pillars.errors import InputError
 from pillars.io.files import atomic_file
 from pillars.io.kitti import KittiObjects
+from pillars.io.results import Benchmark
 from pillars.structures import Detections
 
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from pillars.benchmark import Benchmark
 from pillars.errors import InputError, suggestion
 from pillars.geometry.camera import Camera
 from pillars.geometry.poses import lone_sweep
@@ -16,6 +15,7 @@ from pillars.io.cloud import finite_rows
 from pillars.io.files import official_split, read_rows
 from pillars.io.kitti import Calibration, KittiObjects, read_road_plane
 from pillars.io.points import read_floats, require_whole_rows
+from pillars.io.results import Benchmark
 from pillars.reader import Split, missing_dataset
 from pillars.structures import Objects, label_names
 from pillars.task import LAG

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from pillars.benchmark import Benchmark
 from pillars.geometry.poses import make_poses, transform_boxes, turn_vectors
 from pillars.io import nuscenes
 from pillars.io.nuscenes import NuScenesBoxes
+from pillars.io.results import Benchmark
 from pillars.metrics.nuscenes import NuScenesTruth
-from pillars.painting import painted_classes
 from pillars.structures import OTHER, Detections, label_names
+
+from ..painting import painted_classes
 
 _FILE_NAME = "results.json"
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from pillars.benchmark import Benchmark
 from pillars.errors import InputError
 from pillars.geometry.camera import Camera
 from pillars.geometry.poses import merge_sweeps, transform_boxes, turn_vectors
 from pillars.io.cloud import finite_rows
 from pillars.io.nuscenes import CATEGORIES, global_boxes
 from pillars.io.points import read_floats, require_whole_rows
+from pillars.io.results import Benchmark
 from pillars.reader import Split
 from pillars.structures import OTHER, Objects, label_names
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pillars.benchmark import Benchmark
 from pillars.console import say
 from pillars.errors import InputError
-from pillars.evaluation import require_whole_submission
 from pillars.geometry import points_in_boxes
+from pillars.io.results import Benchmark
 from pillars.io.waymo import objects
 from pillars.io.waymo.objects import FrameKey, WaymoBoxes
+from pillars.metrics.evaluation import require_whole_submission
 from pillars.structures import Detections
 
 _FILE_NAME = "results.bin"

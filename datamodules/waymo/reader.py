@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from pillars.benchmark import Benchmark
 from pillars.console import say, track
 from pillars.errors import InputError, require_choice, require_count
 from pillars.geometry.poses import merge_sweeps, turn_vectors
 from pillars.io.cloud import finite_rows
+from pillars.io.results import Benchmark
 from pillars.io.waymo.objects import CLASSES, FrameKey
 from pillars.io.waymo.range_images import COLUMNS, LIDARS
 from pillars.reader import Reader, Split, missing_dataset

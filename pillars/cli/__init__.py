@@ -1,10 +1,10 @@
 """The `pillars` command."""
 
 import argparse
-import importlib
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import metadata
 from typing import Any
 
 from pillars.errors import InputError, RunStopped
@@ -21,44 +21,58 @@ _COMMANDS = {
     "simulate": "write a small dataset: format=kitti|nuscenes|waymo|folder output=PATH",
     "list": "show every choice and where it comes from",
 }
-_MODULES = {"import": "convert", "inspect": "inspection", "list": "listing"}
+_FUNCTIONS = {"import": "convert", "list": "list_choices"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command -> its exit code. `sys.argv` is left as it is: DDP's children re-run it."""
-    options = _parser().parse_intermixed_args(arguments)
+    parser = _parser()
+    options = parser.parse_intermixed_args(arguments)
+    if options.command is None:
+        parser.print_help()
+        return 0 if options.help else 2
+    try:
+        if options.help:
+            from pillars.cli.help import command_help
+
+            print(command_help(options.command, _COMMANDS[options.command], options.config_dir))
+            return 0
+        return _run(options)
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        return 130
+
+
+def _run(options: argparse.Namespace) -> int:
     # Only now, since they load torch and numba.
     from numba.core.event import install_listener
 
-    from pillars.cli.config import Request
+    from pillars.cli import commands
+    from pillars.config.compose import Request
     from pillars.console import CompilingNotice
-    from pillars.distributed import is_first_process
+    from pillars.distributed import is_rank_zero
 
     def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-        if is_first_process():
+        if is_rank_zero():
             print(f"Warning: {message}", file=sys.stderr)
 
     warnings.showwarning = show_warning
+    request = Request.of(options.command, options.settings, options.config_dir, options.multirun)
+    if options.cfg or options.resolve:
+        print(request.as_yaml(), end="")
+        return 0
+    name = "sweep" if options.multirun else _FUNCTIONS.get(options.command, options.command)
     try:
-        request = Request.of(
-            options.command, options.settings, options.config_dir, options.multirun
-        )
-        if options.cfg:
-            print(request.as_yaml(), end="")
-        elif options.multirun:
-            importlib.import_module("pillars.cli.sweep").run(request)
-        else:
-            module = _MODULES.get(options.command, options.command)
-            with install_listener("numba:compile", CompilingNotice()):
-                importlib.import_module(f"pillars.cli.{module}").run(request)
+        with install_listener("numba:compile", CompilingNotice()):
+            getattr(commands, name)(request)
     except RunStopped as stop:
-        if is_first_process():  # the others leave quietly, lest a launcher kill it mid-sentence
+        # The other ranks exit with 0, or a launcher would kill rank 0 before it has printed.
+        if is_rank_zero():
             print(stop, file=sys.stderr)
             return stop.exit_code
-    except (InputError, OSError) as error:
-        # A loader worker wraps the message in its traceback.
-        print(f"Error: {str(error).rpartition('InputError: ')[2].strip()}", file=sys.stderr)
-        return 1
     return 0
 
 
@@ -68,10 +82,15 @@ def _parser() -> argparse.ArgumentParser:
         description="LiDAR 3D object detection with PointPillars and its family.",
         epilog="commands:\n" + "\n".join(f"  {name:10}{text}" for name, text in _COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
+        add_help=False,
     )
-    parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND")
+    parser.add_argument("command", nargs="?", choices=_COMMANDS, metavar="COMMAND")
     parser.add_argument(
         "settings", nargs="*", default=[], metavar="KEY=VALUE", help="Hydra overrides"
+    )
+    parser.add_argument("-h", "--help", action="store_true", help="list a command's settings")
+    parser.add_argument(
+        "--version", action="version", version=f"pillars {metadata.version('pillars')}"
     )
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep over a,b,c values")
     parser.add_argument(
@@ -80,4 +99,5 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "-c", "--cfg", nargs="?", const="job", choices=["job"], help="print the settings and stop"
     )
+    parser.add_argument("--resolve", action="store_true", help="as --cfg, which always resolves")
     return parser

@@ -1,14 +1,15 @@
 """`pillars list`"""
 
-from pillars.catalog import BUILT_IN, Choice
-from pillars.cli.config import Request, allow_local_imports
-from pillars.cli.instantiate import target_and_arguments
+from pillars.config.compose import Request
+from pillars.config.instantiate import target_and_arguments
+from pillars.config.nested import TARGET
 from pillars.console import say
 from pillars.errors import InputError
-from pillars.nested import TARGET
+from pillars.plugins import BUILT_IN, Choice, allow_local_imports
 
 
-def run(request: Request) -> None:
+def list_choices(request: Request) -> None:
+    """Print every option of every group, with where it comes from."""
     if request.overrides:
         raise InputError(f"`pillars list` has no setting {request.overrides[0].key}.")
     allow_local_imports(request.config_dir)

@@ -12,8 +12,8 @@ from pillars.console import track
 from pillars.diagnosis.reach import in_range
 from pillars.errors import InputError
 from pillars.geometry import points_in_boxes
-from pillars.profile import evenly
 from pillars.reader import Reader
+from pillars.sensor.profile import evenly
 from pillars.structures import OTHER, Objects, Rows
 
 UNKNOWN = -1

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from pillars.conventions import better_convention
 from pillars.diagnosis.census import Boxes, Census
 from pillars.diagnosis.reach import anchor_ious
+from pillars.geometry.conventions import better_convention
 from pillars.network import Network
-from pillars.profile import evenly
 from pillars.reader import Reader
+from pillars.sensor.profile import evenly
 from pillars.structures import OTHER
 
 _CONVENTION_FRAMES = 64

@@ -9,8 +9,8 @@ from pillars.console import say, show_table
 from pillars.diagnosis.frames import FrameView
 from pillars.diagnosis.funnel import Funnel
 from pillars.errors import InputError
-from pillars.evaluation import Evaluation
 from pillars.metrics.base import Scores, Table
+from pillars.metrics.evaluation import Evaluation
 from pillars.network import Network
 from pillars.viz.page import Shaded
 

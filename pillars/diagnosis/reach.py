@@ -8,7 +8,7 @@ import torch
 from pillars.geometry.boxes import aligned_footprints
 from pillars.geometry.overlap import aligned_iou
 from pillars.grid import Grid
-from pillars.heads.anchors import Anchors
+from pillars.heads import Anchors, MaxIouAssigner
 from pillars.network import Network
 from pillars.viz.views import round_step
 
@@ -21,8 +21,10 @@ def in_range(boxes: np.ndarray, grid: Grid) -> np.ndarray:
 
 
 def anchor_ious(boxes: np.ndarray, labels: np.ndarray, network: Network) -> np.ndarray | None:
-    """(M,) each box's IoU with its best anchor, as training measures it; None with no anchors."""
+    """(M,) each box's IoU with its best anchor; None if the head does not match by IoU."""
     branches = [module for module in network.modules() if isinstance(module, Anchors)]
+    if not isinstance(getattr(network.head, "assigner", None), MaxIouAssigner):
+        return None
     best, wanted = np.zeros(len(boxes)), torch.tensor(boxes, dtype=torch.float32)
     for anchors in branches:
         # Of one size and yaw, no anchor overlaps more than that of the nearest cell.
@@ -39,7 +41,7 @@ def anchor_ious(boxes: np.ndarray, labels: np.ndarray, network: Network) -> np.n
             nearest = anchors.boxes((first[rows] + kind).to(anchors.xs.device)).cpu()
             iou = aligned_iou(aligned_footprints(wanted[rows]), aligned_footprints(nearest))
             best[rows] = np.maximum(best[rows], iou.numpy())
-    return best if branches else None
+    return best
 
 
 class Bands:

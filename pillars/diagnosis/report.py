@@ -9,7 +9,7 @@ from pillars.diagnosis.frames import FrameView
 from pillars.diagnosis.losses import Losses
 from pillars.diagnosis.outcomes import Outcomes
 from pillars.errors import InputError
-from pillars.evaluation import Evaluation, score_table
+from pillars.metrics.evaluation import Evaluation, score_table
 from pillars.metrics.matching import NONE, least_ious, match
 from pillars.structures import OTHER
 from pillars.viz.canvas import AMBER, GREEN, GREY, RED, WHITE, class_colour

@@ -8,7 +8,7 @@ from pillars.diagnosis.caps import CapLoss
 from pillars.diagnosis.census import UNKNOWN
 from pillars.diagnosis.inspection import Inspection, sides
 from pillars.metrics.base import Table
-from pillars.profile import evenly
+from pillars.sensor.profile import evenly
 from pillars.viz.page import Shaded, percent
 
 _FIELD_FRAMES = 16

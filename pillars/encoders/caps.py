@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pillars.cpu.jit import has_fixed_shapes, use_cpu_kernel
+from pillars.cpu.kernel import kernel
 from pillars.errors import require_choice, require_count
-from pillars.jit import can_take, has_fixed_shapes
-from pillars.kernel import kernel
 
 _PRIME = 2**31 - 1  # above any point's position in its frame
 
@@ -32,7 +32,7 @@ class Caps:
             if cap is not None:
                 require_count(f"encoder.{key}", cap)
 
-    def allowed(self, cells: Tensor, frames: Tensor, size: int, per_frame: int) -> Tensor:
+    def allowed(self, cells: Tensor, frames: Tensor, batch_size: int, per_frame: int) -> Tensor:
         """(N,) batch-wide cells, the dump being the last -> (N,) which points stay."""
         allowed = torch.ones_like(cells, dtype=torch.bool)
         if self.points is None and self.pillars is None:
@@ -40,23 +40,25 @@ class Caps:
         position = torch.arange(cells.shape[0], device=cells.device)
         arrival = position
         if self.rule == "random":
-            arrival = _shuffled(position - _starts(frames, size)[frames])
-        if can_take(cells):
+            arrival = _shuffled(position - _starts(frames, batch_size)[frames])
+        if use_cpu_kernel(cells):
             order = (frames * _PRIME + arrival).argsort() if self.rule == "random" else position
             limits = self.points or _PRIME, self.pillars or _PRIME, self.rule == "stop"
-            return torch.from_numpy(_admit(cells.numpy(), order.numpy(), size, per_frame, *limits))
+            return torch.from_numpy(
+                _admit(cells.numpy(), order.numpy(), batch_size, per_frame, *limits)
+            )
         latest = _PRIME if self.rule == "random" or not has_fixed_shapes() else cells.shape[0]
         if self.pillars is not None and self.pillars < per_frame:
-            opened = cells.new_full((size * per_frame + 1,), _PRIME)
+            opened = cells.new_full((batch_size * per_frame + 1,), _PRIME)
             opened = opened.scatter_reduce(0, cells, arrival, "amin")[cells]
-            opens = (opened == arrival) & (cells < size * per_frame)
+            opens = (opened == arrival) & (cells < batch_size * per_frame)
             ends = _closing_times(
-                frames, size, torch.where(opens, arrival, _PRIME), self.pillars, latest
+                frames, batch_size, torch.where(opens, arrival, _PRIME), self.pillars, latest
             )
             allowed = (arrival if self.rule == "stop" else opened) < ends
         if self.points is not None:
             ends = _closing_times(
-                occupied_ranks(cells, size * per_frame),
+                occupied_ranks(cells, batch_size * per_frame),
                 cells.shape[0],
                 arrival,
                 self.points,
@@ -101,7 +103,7 @@ def _shuffled(position: Tensor) -> Tensor:
 def _admit(
     cells: np.ndarray,
     order: np.ndarray,
-    size: int,
+    batch_size: int,
     per_frame: int,
     max_points: int,
     max_pillars: int,
@@ -109,7 +111,7 @@ def _admit(
 ) -> np.ndarray:
     """`Caps.allowed`, point by point in their `order` of arrival."""
     allowed = np.zeros(len(cells), np.bool_)
-    held, opened = np.zeros(size * per_frame, np.int32), np.zeros(size, np.int64)
+    held, opened = np.zeros(batch_size * per_frame, np.int32), np.zeros(batch_size, np.int64)
     for point in order:
         cell = cells[point]
         if cell == len(held):

@@ -31,11 +31,11 @@ class FixedEncoder(Encoder):
         super().__init__()
         self.grid, self.outputs = grid, (Level(channels, 1),)
 
-    def forward(self, points: Tensor, frames: Tensor, size: int) -> tuple[SparseMap]:
+    def forward(self, points: Tensor, frames: Tensor, batch_size: int) -> tuple[SparseMap]:
         height, width = self.grid.height, self.grid.width
-        pillars = group_cells(self.cells(points), frames, size, height * width, Caps())
+        pillars = group_cells(self.cells(points), frames, batch_size, height * width, Caps())
         features = torch.cat(self.features(kept_only(pillars, points), pillars), 1)
-        return (SparseMap(features[:-1], pillars.cells, (size, height, width)),)
+        return (SparseMap(features[:-1], pillars.cells, (batch_size, height, width)),)
 
     def cells(self, points: Tensor) -> Tensor:
         return self.grid.cells(points)

@@ -9,7 +9,7 @@ from numba import prange
 from torch import Tensor
 from torch.nn.utils.fusion import fuse_linear_bn_weights
 
-from pillars.jit import threaded
+from pillars.cpu.jit import threaded
 from pillars.sparse.matrix import matrix
 from pillars.sparse.rows import chunks, operand
 

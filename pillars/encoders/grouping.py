@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pillars.cpu.jit import has_fixed_shapes, use_cpu_kernel
 from pillars.encoders.caps import (
     Caps,
     occupied_ranks,
 )
 from pillars.grid import Grid
-from pillars.jit import can_take, has_fixed_shapes
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,19 +29,23 @@ class Pillars:
         return totals.scatter_add_(0, self.of_point[:, None].expand_as(values), values)
 
 
-def group_points(points: Tensor, frames: Tensor, size: int, grid: Grid, caps: Caps) -> Pillars:
-    """(N, D) points, and the (N,) frame of each among `size` -> their pillars."""
-    return group_cells(grid.cells(points), frames, size, grid.height * grid.width, caps)
+def group_points(
+    points: Tensor, frames: Tensor, batch_size: int, grid: Grid, caps: Caps
+) -> Pillars:
+    """(N, D) points and their (N,) frame numbers -> their pillars."""
+    return group_cells(grid.cells(points), frames, batch_size, grid.height * grid.width, caps)
 
 
-def group_cells(cells: Tensor, frames: Tensor, size: int, per_frame: int, caps: Caps) -> Pillars:
+def group_cells(
+    cells: Tensor, frames: Tensor, batch_size: int, per_frame: int, caps: Caps
+) -> Pillars:
     """Each point's (N,) cell within its frame, or -1, on a grid of any kind -> its groups."""
-    dump, in_range = size * per_frame, cells >= 0
+    dump, in_range = batch_size * per_frame, cells >= 0
     cells = torch.where(in_range, cells + frames * per_frame, dump)
-    kept = in_range & caps.allowed(cells, frames, size, per_frame)
+    kept = in_range & caps.allowed(cells, frames, batch_size, per_frame)
     cells = torch.where(kept, cells, dump)
     capped = (in_range & ~kept).sum()
-    if can_take(cells):
+    if use_cpu_kernel(cells):
         occupied, ranks = map(torch.from_numpy, _occupied(cells.numpy(), dump))
         return Pillars(occupied, ranks, kept, capped)
     ranks = occupied_ranks(cells, dump)

@@ -50,7 +50,7 @@ class MultiViewEncoder(Encoder):
         self.fuse = PointLayer(3 * channels, channels)
         self.outputs = (Level(channels, 1),)
 
-    def forward(self, points: Tensor, frames: Tensor, size: int) -> tuple[SparseMap]:
+    def forward(self, points: Tensor, frames: Tensor, batch_size: int) -> tuple[SparseMap]:
         shape = self.grid.height, self.grid.width
         inside = self.grid.cells(points) >= 0
         points = torch.where(inside[:, None], points, 0)
@@ -58,9 +58,9 @@ class MultiViewEncoder(Encoder):
         radius = (x * x + y * y).sqrt()
         around = torch.stack([_azimuth(x, y, radius), z, radius], 1)
         projections = [
-            Projection.of(points[:, :3], inside, frames, self.grid.range, (size, *shape)),
+            Projection.of(points[:, :3], inside, frames, self.grid.range, (batch_size, *shape)),
             Projection.of(
-                around, inside, frames, self.cylinder_range, (size, *self.cylinder_shape)
+                around, inside, frames, self.cylinder_range, (batch_size, *self.cylinder_shape)
             ),
         ]
         pillars, counts = projections[0].groups, inside.to(points.dtype)
@@ -70,7 +70,7 @@ class MultiViewEncoder(Encoder):
         parts = [net(rows, view) for net, view in zip(self.views, projections, strict=True)]
         with torch.autocast(points.device.type, enabled=False):
             rows = self.fuse(torch.cat([*parts, self.pointwise(rows, counts)], 1), counts)
-        return (SparseMap(maxima(pillars, rows)[:-1], pillars.cells, (size, *shape)),)
+        return (SparseMap(maxima(pillars, rows)[:-1], pillars.cells, (batch_size, *shape)),)
 
     def named_axes(self) -> dict[str, tuple[int, list[str]]]:
         return {"embed.linear.weight": (1, self.feature_names)}

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pillars.errors import require_count
-from pillars.norm import BatchNorm
+from pillars.layers.norm import BatchNorm
 
 
 class PointLayer(nn.Module):

@@ -5,16 +5,23 @@ from torch import Tensor
 
 from pillars.encoders.caps import Caps
 from pillars.encoders.grouping import Pillars, group_cells
+from pillars.geometry.groups import scatter_max
 from pillars.grid import Grid
 
 
 def group_voxels(
-    points: Tensor, frames: Tensor, size: int, grid: Grid, slices: int, caps: Caps, depth: int = 0
+    points: Tensor,
+    frames: Tensor,
+    batch_size: int,
+    grid: Grid,
+    slices: int,
+    caps: Caps,
+    depth: int = 0,
 ) -> Pillars:
     """Voxels, numbered by frame, slice, row and column. `depth` leaves room for more slices."""
     cells, per_slice = grid.cells(points), grid.height * grid.width
     cells = torch.where(cells < 0, cells, cells + height_slices(points, grid, slices) * per_slice)
-    return group_cells(cells, frames, size, max(slices, depth) * per_slice, caps)
+    return group_cells(cells, frames, batch_size, max(slices, depth) * per_slice, caps)
 
 
 def populations(pillars: Pillars) -> Tensor:
@@ -29,13 +36,7 @@ def means(pillars: Pillars, values: Tensor) -> Tensor:
 
 def maxima(pillars: Pillars, values: Tensor, floor: float = 0.0) -> Tensor:
     """(N, C) per point -> (P + 1, C), at least `floor`."""
-    return maxima_by(pillars.of_point, pillars.cells.shape[0] + 1, values, floor)
-
-
-def maxima_by(owners: Tensor, count: int, values: Tensor, floor: float = 0.0) -> Tensor:
-    """The (N,) owners, among `count`, of (N, C) values -> (count, C), at least `floor`."""
-    pooled = values.new_full((count, values.shape[1]), floor)
-    return pooled.scatter_reduce(0, owners[:, None].expand_as(values), values, "amax")
+    return scatter_max(values, pillars.of_point, pillars.cells.shape[0] + 1, floor)
 
 
 def kept_only(pillars: Pillars, values: Tensor) -> Tensor:

@@ -66,22 +66,22 @@ class SecondEncoder(Encoder):
         self.outputs = (Level(2 * width * _UNPADDED.positions(depth), STRIDE // refine),)
         self.register_buffer("capped_points", torch.tensor(0), persistent=False)
 
-    def forward(self, points: Tensor, frames: Tensor, size: int) -> tuple[SparseMap]:
+    def forward(self, points: Tensor, frames: Tensor, batch_size: int) -> tuple[SparseMap]:
         with torch.autocast(points.device.type, enabled=False):  # bf16 would round coordinates
-            features = self.first(self.voxel_features(points, frames, size))
+            features = self.first(self.voxel_features(points, frames, batch_size))
         rows, sites = self.layers(features)
         _, depth, height, width = sites.shape
         layers, within = sites.keys // (height * width), sites.keys % (height * width)
         cells, owners = (layers // depth * height * width + within).unique(return_inverse=True)
         stacked = rows.new_zeros(len(cells), depth, rows.shape[1])
         stacked = stacked.index_put((owners, layers % depth), rows)
-        return (SparseMap(stacked.flatten(1), cells, (size, height, width)),)
+        return (SparseMap(stacked.flatten(1), cells, (batch_size, height, width)),)
 
-    def voxel_features(self, points: Tensor, frames: Tensor, size: int) -> Features:
+    def voxel_features(self, points: Tensor, frames: Tensor, batch_size: int) -> Features:
         depth = self.slices + 1
-        voxels = group_voxels(points, frames, size, self.grid, self.slices, self.caps, depth)
+        voxels = group_voxels(points, frames, batch_size, self.grid, self.slices, self.caps, depth)
         self.capped_points.add_(voxels.capped)
-        shape = size, depth, self.grid.height, self.grid.width
+        shape = batch_size, depth, self.grid.height, self.grid.width
         return means(voxels, kept_only(voxels, points))[:-1], Sites(voxels.cells, shape)
 
     def named_axes(self) -> dict[str, tuple[int, list[str]]]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pillars.errors import InputError, require_count
 from pillars.grid import MAX_CELLS_PER_SIDE, Grid
-from pillars.norm import BatchNorm
+from pillars.layers.norm import BatchNorm
 from pillars.sparse.convolution import convolve_rows
 from pillars.sparse.layout import Window
 from pillars.sparse.sites import Sites

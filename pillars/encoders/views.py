@@ -13,7 +13,7 @@ from pillars.encoders.grouping import Pillars, group_cells
 from pillars.encoders.point_layers import PointLayer
 from pillars.encoders.pooling import maxima, means, populations
 from pillars.layers import ConvUnit, conv3x3
-from pillars.norm import BatchNorm
+from pillars.layers.norm import BatchNorm
 from pillars.sparse import SparseMap, densify
 
 COARSEST_STRIDE = 4
@@ -45,7 +45,7 @@ class Projection:
         shape: tuple[int, int, int],
     ) -> Self:
         """`bounds` are the minima, then the maxima. Only the (N,) points `inside` them count."""
-        size, height, width = shape
+        batch_size, height, width = shape
         low, high = coordinates.new_tensor(bounds).view(2, 3)
         sides = coordinates.new_tensor([width, height, 1])
         steps = (high - low) / sides
@@ -54,7 +54,7 @@ class Projection:
         centres = low + steps * (nn.functional.pad(corners, (0, 1)) + 0.5)
         column, row = corners.long().unbind(1)
         cells = torch.where(inside, row * width + column, -1)
-        groups = group_cells(cells, frames, size, height * width, Caps())
+        groups = group_cells(cells, frames, batch_size, height * width, Caps())
         return cls(coordinates, coordinates - centres, positions, frames, groups, shape)
 
     def statistics(self) -> Tensor:

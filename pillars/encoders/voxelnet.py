@@ -11,7 +11,7 @@ from pillars.encoders.point_layers import PooledLayers
 from pillars.encoders.pooling import group_voxels, kept_only, maxima, means
 from pillars.errors import require_count
 from pillars.grid import Grid
-from pillars.norm import BatchNorm
+from pillars.layers.norm import BatchNorm
 from pillars.sparse import SparseMap, densify
 from pillars.stages import Encoder, Level
 
@@ -51,21 +51,21 @@ class VoxelNetEncoder(Encoder):
         self.outputs = (Level(width * depth, 1),)
         self.register_buffer("capped_points", torch.tensor(0), persistent=False)
 
-    def forward(self, points: Tensor, frames: Tensor, size: int) -> tuple[Tensor]:
-        volume = densify(self.voxel_features(points, frames, size))
-        volume = self.middle(volume.unflatten(0, (size, self.slices)).transpose(1, 2))
+    def forward(self, points: Tensor, frames: Tensor, batch_size: int) -> tuple[Tensor]:
+        volume = densify(self.voxel_features(points, frames, batch_size))
+        volume = self.middle(volume.unflatten(0, (batch_size, self.slices)).transpose(1, 2))
         return (volume.permute(0, 3, 4, 2, 1).flatten(3).permute(0, 3, 1, 2),)
 
-    def voxel_features(self, points: Tensor, frames: Tensor, size: int) -> SparseMap:
+    def voxel_features(self, points: Tensor, frames: Tensor, batch_size: int) -> SparseMap:
         """-> a map for each slice of each frame."""
         height, width = self.grid.height, self.grid.width
-        voxels = group_voxels(points, frames, size, self.grid, self.slices, self.caps)
+        voxels = group_voxels(points, frames, batch_size, self.grid, self.slices, self.caps)
         self.capped_points.add_(voxels.capped)
         points, counts = kept_only(voxels, points), voxels.kept.to(points.dtype)
         rows = torch.cat([points, points[:, :3] - means(voxels, points[:, :3])[voxels.of_point]], 1)
         with torch.autocast(points.device.type, enabled=False):  # bf16 would round coordinates
             pooled = self.layers(rows, counts, voxels.of_point, partial(maxima, voxels))
-        return SparseMap(pooled[:-1], voxels.cells, (size * self.slices, height, width))
+        return SparseMap(pooled[:-1], voxels.cells, (batch_size * self.slices, height, width))
 
     def named_axes(self) -> dict[str, tuple[int, list[str]]]:
         return {"layers.0.linear.weight": (1, self.feature_names)}

@@ -28,7 +28,7 @@ from pillars.export.checking import Runner
 from pillars.export.tracing import described, session_of, traced
 from pillars.heads.selection import MAX_LOG_SIZE, Selection
 from pillars.network import Network
-from pillars.profile import ground_shift
+from pillars.sensor.profile import ground_shift
 from pillars.structures import Detections
 
 _OPSET = 17  # the last that TensorRT 8.6 knows

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pillars.geometry.kernels import greedy_survivors
+from pillars.geometry.kernels import greedy_nms
 from pillars.task import LAG
 
 SLOTS, CHANNELS = 32, 32  # both are compiled into the node
@@ -68,7 +68,7 @@ class Node:
             [centres, z[0], length, width, height, -np.arctan2(sin, cos) - np.pi / 2]
         )
         radius = self.parameters["post_process_params"]["circle_nms_dist_threshold"]
-        kept = greedy_survivors(boxes, np.argsort(-scores, kind="stable"), radius, True)
+        kept = greedy_nms(boxes, np.argsort(-scores, kind="stable"), radius, True)
         return boxes[kept], scores[kept], labels[kept], velocity.T[kept]
 
 

@@ -6,10 +6,10 @@ import torch.nn.functional as F
 from onnx import ModelProto
 from torch import Tensor, nn
 
+from pillars.cpu.jit import ragged_graph
 from pillars.export.checking import Runner
 from pillars.export.tracing import described, name_rows, session_of, traced
 from pillars.export.units import for_the_cpu
-from pillars.jit import ragged_graph
 from pillars.network import Network
 from pillars.structures import BoxSlots, Detections
 

@@ -27,10 +27,10 @@ class _Upsampler(nn.Module):
         self.bias = nn.Parameter(conv.bias.repeat(self.factor**2))
 
     def forward(self, bev: Tensor) -> Tensor:
-        size, _, height, width = bev.shape
+        batch_size, _, height, width = bev.shape
         rows = F.linear(bev.permute(0, 2, 3, 1).flatten(0, 2), self.weight, self.bias).relu()
-        lines = rows.view(size * height, width, self.factor, -1).transpose(1, 2)
-        cells = lines.reshape(size, height * self.factor, width * self.factor, -1)
+        lines = rows.view(batch_size * height, width, self.factor, -1).transpose(1, 2)
+        cells = lines.reshape(batch_size, height * self.factor, width * self.factor, -1)
         return cells.permute(0, 3, 1, 2)
 
 
@@ -49,9 +49,9 @@ class _Tiled(nn.Module):
         self.bias = conv.bias
 
     def forward(self, bev: Tensor) -> Tensor:
-        size, channels, height, width = bev.shape
-        cells = np.arange(size * height * width)
-        layout = Layout.of(cells, (size, height, width))
+        batch_size, channels, height, width = bev.shape
+        cells = np.arange(batch_size * height * width)
+        layout = Layout.of(cells, (batch_size, height, width))
         sources, targets = tiles_of(layout.index, layout, Window(3, 1, 1), _TILE)
         rows = F.pad(bev.permute(0, 2, 3, 1).flatten(0, 2), (0, 0, 0, 1))  # the last is row -1
         tiles = F.embedding(torch.from_numpy(sources.T % len(rows)).flatten(), rows)
@@ -60,16 +60,15 @@ class _Tiled(nn.Module):
         outputs = (self.leave @ products.flatten(1)).view(-1, len(self.bias))
         order = torch.from_numpy(targets.T.ravel().argsort()[-len(cells) :])
         rows = (F.embedding(order, outputs) + self.bias).relu()
-        return rows.view(size, height, width, -1).permute(0, 3, 1, 2)
+        return rows.view(batch_size, height, width, -1).permute(0, 3, 1, 2)
 
 
 def for_the_cpu(_: object, unit: ConvUnit) -> nn.Module:
-    conv = (unit := unit.folded()).conv
-    if isinstance(conv, nn.ConvTranspose2d) and conv.kernel_size == conv.stride:
+    """The form of a unit that ONNX Runtime runs fastest."""
+    window, folded = unit.window(), unit.folded()
+    conv = folded.conv
+    if window is not None and isinstance(conv, nn.ConvTranspose2d):
         return _Upsampler(conv)
-    plain = isinstance(conv, nn.Conv2d) and conv.groups == 1 and conv.dilation == (1, 1)
-    shape = conv.kernel_size, conv.stride, conv.padding
-    wide = min(conv.in_channels, conv.out_channels) >= _LEAST_CHANNELS
-    if plain and wide and shape == ((3, 3), (1, 1), (1, 1)):
+    if window == (3, 1, 1) and min(conv.in_channels, conv.out_channels) >= _LEAST_CHANNELS:
         return _Tiled(conv)
-    return unit
+    return folded

@@ -36,3 +36,11 @@ def mirror_boxes[Array: (np.ndarray, Tensor)](boxes: Array, axis: int) -> None:
     """Negate x (axis 0) or y (axis 1) of (..., 7) boxes, in place."""
     boxes[..., axis] *= -1
     boxes[..., 6] = wrap_angle(math.pi * (axis == 0) - boxes[..., 6])
+
+
+def enclosing_boxes(boxes: Tensor) -> Tensor:
+    """(..., 7) boxes -> the smallest boxes with a yaw of 0 that hold them."""
+    x, y, z, length, width, height, yaw = boxes.unbind(-1)
+    cos, sin = yaw.cos().abs(), yaw.sin().abs()
+    extent_x, extent_y = length * cos + width * sin, length * sin + width * cos
+    return torch.stack([x, y, z, extent_x, extent_y, height, torch.zeros_like(yaw)], -1)

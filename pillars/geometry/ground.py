@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pillars.kernel import kernel
+from pillars.cpu.kernel import kernel
 
 _CELLS = 16  # along a patch's side
 _LEAST_CELLS = 4

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from torch import Tensor
 
+from pillars.cpu.kernel import kernel
 from pillars.geometry.boxes import CORNERS
-from pillars.kernel import kernel
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
@@ -75,7 +75,7 @@ def iou_matrix(a: np.ndarray, b: np.ndarray, volume: bool) -> np.ndarray:
 
 
 @kernel
-def greedy_survivors(
+def greedy_nms(
     boxes: np.ndarray, order: np.ndarray, threshold: float, by_distance: bool
 ) -> np.ndarray:
     """Visit (K, 7) boxes in `order` -> (K,) whether no earlier survivor clashes with each."""

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
+from pillars.cpu.jit import use_cpu_kernel
 from pillars.errors import InputError
 from pillars.geometry import kernels
 from pillars.geometry.boxes import CORNERS
-from pillars.jit import can_take
 
 _ROWS_AT_ONCE = 256  # bounds the temporaries of a large matrix
 _TINY = 1e-12
@@ -46,7 +46,7 @@ def _iou_matrix(a: Tensor, b: Tensor, volume: bool) -> Tensor:
     if a.shape[1:] != (7,) or b.shape[1:] != (7,):
         raise InputError(f"Boxes must be (N, 7), not {tuple(a.shape)} and {tuple(b.shape)}.")
     dtype = torch.promote_types(torch.promote_types(a.dtype, b.dtype), torch.float32)
-    if can_take(a, b):
+    if use_cpu_kernel(a, b):
         matrix = kernels.iou_matrix(kernels.as_array(a), kernels.as_array(b), volume)
         return torch.from_numpy(matrix).to(dtype)
     chunks = a.to(dtype).split(_ROWS_AT_ONCE)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pillars.kernel import kernel
+from pillars.cpu.kernel import kernel
 
 
 def rotation_matrices(quaternions: np.ndarray) -> np.ndarray:

@@ -6,15 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pillars.cpu.jit import has_fixed_shapes, use_cpu_kernel
 from pillars.geometry import kernels
+from pillars.geometry.boxes import enclosing_boxes
 from pillars.geometry.overlap import paired_iou
-from pillars.jit import can_take, has_fixed_shapes
 
 KINDS = ("rotated", "aligned", "unturned", "circle")
 STATIC_ROUNDS = 16  # each settles one more link of a chain of clashing boxes
 
 
-def survivors(
+def nms(
     boxes: Tensor, scores: Tensor, kind: str, thresholds: Sequence[float]
 ) -> tuple[Tensor, Tensor]:
     """(B, K, 7) boxes and (B, K, C) scores -> (B, K, C) which survive in each class, and (B,)
@@ -27,20 +28,20 @@ def survivors(
     if kind == "unturned":
         boxes = torch.cat([boxes[..., :6], torch.zeros_like(boxes[..., 6:])], -1)
     if kind == "aligned":
-        boxes = _enclosing(boxes)
-    if not can_take(boxes, scores):
-        return fixed_point_survivors(boxes, scores, kind == "circle", thresholds)
+        boxes = enclosing_boxes(boxes)
+    if not use_cpu_kernel(boxes, scores):
+        return fixed_point_nms(boxes, scores, kind == "circle", thresholds)
     keep, arrays, ranked = np.empty(scores.shape, bool), kernels.as_array(boxes), scores.numpy()
     for frame, label in np.ndindex(len(boxes), len(thresholds)):
         column = ranked[frame, :, label]
         order = np.argsort(-column, kind="stable")[: np.count_nonzero(column)]
-        keep[frame, :, label] = kernels.greedy_survivors(
+        keep[frame, :, label] = kernels.greedy_nms(
             arrays[frame], order, float(thresholds[label]), kind == "circle"
         )
     return torch.from_numpy(keep), torch.ones(len(boxes), dtype=torch.bool)
 
 
-def fixed_point_survivors(
+def fixed_point_nms(
     boxes: Tensor, scores: Tensor, by_distance: bool, thresholds: Sequence[float]
 ) -> tuple[Tensor, Tensor]:
     """Greedy suppression as whole-tensor steps: a box lives if no living box outranks it and
@@ -107,10 +108,3 @@ def _clashes(own: Tensor, other: Tensor, by_distance: bool, limits: Tensor) -> T
 
 def _outranked(own: Tensor, other: Tensor, other_is_earlier: Tensor) -> Tensor:
     return (other > own) | ((other == own) & other_is_earlier)
-
-
-def _enclosing(boxes: Tensor) -> Tensor:
-    x, y, z, length, width, height, yaw = boxes.unbind(-1)
-    cos, sin = yaw.cos().abs(), yaw.sin().abs()
-    extent_x, extent_y = length * cos + width * sin, length * sin + width * cos
-    return torch.stack([x, y, z, extent_x, extent_y, height, torch.zeros_like(yaw)], -1)

@@ -1,7 +1,7 @@
 """The single-shot anchor head of PointPillars."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
@@ -14,9 +14,11 @@ from pillars.geometry.overlap import paired_iou
 from pillars.grid import Grid
 from pillars.heads.anchor_branches import AnchorBranch, AnchorOutputs, TowerBranch
 from pillars.heads.anchors import Anchors
+from pillars.heads.assigners import MaxIouAssigner
 from pillars.heads.box_coding import BoxCoder
+from pillars.heads.contracts import Assigner, BoxLoss, ClassLoss, without_ignored
 from pillars.heads.inputs import common_stride
-from pillars.heads.losses import SILENT_LOGIT, focal_loss, overlap_loss
+from pillars.heads.losses import FocalLoss, SmoothL1Loss, overlap_loss
 from pillars.heads.placement import Placement
 from pillars.heads.selection import Selection
 from pillars.layers import ConvUnit, conv3x3
@@ -37,8 +39,11 @@ class AnchorWeights:
     negatives: float = 1.0  # within the classification term
 
 
+_WEIGHTS, _NMS = asdict(AnchorWeights()), asdict(Selection(iou=0.01))
+
+
 class AnchorHead(Head):
-    """Scores every anchor; regresses only the positives in training, the candidates in inference.
+    """The anchor head. It scores every anchor, and regresses boxes only where they are needed.
 
     grouped: give each class group its own branch. Otherwise every anchor scores every class.
     channels: if set, a shared 3x3 layer of this width comes first, and one more in each branch.
@@ -46,11 +51,12 @@ class AnchorHead(Head):
     anchors: [z, length, width, height] of anchors that belong to no class. One list for all the
         backbone's maps, or one for each, which then has a branch of its own.
     anchor_range, anchors_to_edges: see `Placement`.
-    match_any_class, best_needs_overlap: see `Anchors.match`.
     heading, direction_offset: see `BoxCoder`.
     normalise: divide the losses by the positives of each `frame`, or of the whole `batch`.
-    smooth_l1_beta: where the box loss turns from square to linear; 0 for plain L1.
     scores_overlap: teach a positive to score by how well its box fits, so that NMS keeps the best.
+    assigner, class_loss, box_loss: by default `MaxIouAssigner(match_any_class,
+        best_needs_overlap)`, `FocalLoss(focal_alpha, focal_gamma)` and
+        `SmoothL1Loss(smooth_l1_beta)`.
     """
 
     takes_compact = True
@@ -72,26 +78,29 @@ class AnchorHead(Head):
         focal_alpha: float = 0.25,
         focal_gamma: float = 2.0,
         smooth_l1_beta: float = 1 / 9,
-        weights: Mapping[str, float] | None = None,
-        nms: Mapping[str, Any] | None = None,
+        weights: Mapping[str, float] | None = _WEIGHTS,
+        nms: Mapping[str, Any] | None = _NMS,
         towers: Sequence[int] | None = None,
         anchors: Sequence[Sequence[Sequence[float]]] | None = None,
         anchor_range: Sequence[float] | None = None,
         anchors_to_edges: bool = False,
         scores_overlap: bool = False,
+        assigner: Assigner | None = None,
+        class_loss: ClassLoss | None = None,
+        box_loss: BoxLoss | None = None,
     ) -> None:
         super().__init__()
         require_choice("head.normalise", normalise, ("frame", "batch"))
         self.classes = classes
-        self.matching = (match_any_class or bool(anchors), best_needs_overlap)
         self.coder = BoxCoder(heading, direction_offset, velocity)
-        self.normalise = normalise
-        self.focal = (focal_alpha, focal_gamma)
-        self.smooth_l1_beta, self.scores_overlap = smooth_l1_beta, scores_overlap
+        self.assigner = assigner or MaxIouAssigner(match_any_class, best_needs_overlap)
+        self.class_loss = class_loss or FocalLoss(focal_alpha, focal_gamma)
+        self.box_loss = box_loss or SmoothL1Loss(smooth_l1_beta)
+        self.normalise, self.scores_overlap = normalise, scores_overlap
         if scores_overlap:  # that loss lifts the scores of false boxes too
-            self.sure_score = 0.5
+            self.prelabel_threshold = 0.5
         self.weights = AnchorWeights(**weights or {})
-        self.select = Selection(**nms or {})
+        self.select = Selection(**{**_NMS, **(nms or {})})
 
         self.shares_anchors, self.by_level = bool(anchors), len(anchors or ()) > 1
         if self.by_level and (grouped or channels or len(anchors or ()) != len(inputs)):
@@ -187,35 +196,33 @@ class AnchorHead(Head):
         self, branch: AnchorBranch, output: AnchorOutputs, batch: Batch
     ) -> dict[str, Tensor]:
         """One branch's terms and its number of positives, each (B,) and summed over a frame."""
-        matches = branch.anchors.match(batch, *self.matching)
+        matches = self.assigner(branch.anchors, batch)
         positives, boxes = matches.positives, batch.boxes[matches.boxes]
-        labels = batch.labels[matches.boxes]
-        columns = (labels[:, None] == labels.new_tensor(branch.labels)).long().argmax(1)
+        columns = (batch.labels[:, None] == branch.anchors.labels).long().argmax(1)
         frames = batch.box_frames[matches.boxes]
+
+        def slot(anchor: Tensor, box: Tensor) -> Tensor:
+            return anchor * len(branch.labels) + columns[box]
 
         def per_frame(values: Tensor) -> Tensor:
             return values.new_zeros(len(batch)).index_add(0, frames, values)
 
-        logits = output.logits.float().flatten(0, 1)
-        is_negative = torch.ones_like(logits, dtype=torch.bool)
-        is_negative[matches.ignored] = False
-        is_negative[positives, columns] = False
-        negative = focal_loss(torch.where(is_negative, logits, SILENT_LOGIT), False, *self.focal)
-
         residuals, bin_logits = branch.regress(output.features, positives)
-        anchors = branch.anchors.boxes(positives)
+        anchors, velocity = branch.anchors.boxes(positives), batch.velocity[matches.boxes]
+        pairs = self.coder.pairs(residuals, boxes, velocity, anchors, self.weights.velocity)
+
+        logits, own = output.logits.float().flatten(0, 1), slot(positives, matches.boxes)
+        losses = self.class_loss(logits, matches.score_targets(logits, slot))
+        negative = without_ignored(losses, matches).flatten().index_fill(0, own, 0)
+        positive = losses.flatten()[own]
         if self.scores_overlap:
-            found = self.coder.decode(residuals, bin_logits, anchors)[:, :7].detach()
-            positive = overlap_loss(logits[positives, columns], paired_iou(found, boxes, True))
-        else:
-            positive = focal_loss(logits[positives, columns], True, *self.focal)
-        targets = self.coder.encode(boxes, batch.velocity[matches.boxes], anchors)
-        box = self.coder.loss(residuals, targets, self.smooth_l1_beta, self.weights.velocity)
+            ious = paired_iou(pairs.predicted.detach(), boxes, volume=True)
+            positive = overlap_loss(logits.flatten()[own], ious)
         terms = {
             "positives": per_frame(torch.ones_like(positive)),
             "classification": per_frame(positive)
             + self.weights.negatives * negative.view(len(batch), -1).sum(1),
-            "box": per_frame(box),
+            "box": per_frame(self.box_loss(pairs)),
         }
         if bin_logits is not None:
             bins = self.coder.bins(boxes)

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from pillars.errors import require_choice
 from pillars.geometry import wrap_angle
+from pillars.heads.contracts import BoxPairs
 from pillars.heads.losses import known_errors
 from pillars.heads.selection import MAX_LOG_SIZE
 
@@ -51,14 +51,17 @@ class BoxCoder:
         """(N, 7) boxes -> (N,) direction bins."""
         return ((boxes[:, 6] - self.direction_offset) % (2 * math.pi) >= math.pi).long()
 
-    def loss(self, predicted: Tensor, target: Tensor, beta: float, velocity: float) -> Tensor:
-        """(N, R) residuals -> (N,) smooth L1 losses, in which `velocity` weights those two."""
-        errors = known_errors(predicted, target)
+    def pairs(
+        self, residuals: Tensor, boxes: Tensor, velocity: Tensor, anchors: Tensor, weight: float
+    ) -> BoxPairs:
+        """(N, R) predicted residuals beside their labels. `weight` is that of the velocity."""
+        errors = known_errors(residuals, self.encode(boxes, velocity, anchors))
         if self.has_bins:
             errors = torch.cat([errors[:, :6], errors[:, 6:7].sin(), errors[:, 7:]], 1)
-        losses = F.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none", beta=beta)
-        weights = [velocity if name in ("vx", "vy") else 1.0 for name in self.names]
-        return (losses * losses.new_tensor(weights)).sum(1)
+        weights = errors.new_tensor([weight if n in ("vx", "vy") else 1.0 for n in self.names])
+        # A half turn changes no overlap, so any direction bin will do.
+        bin_logits = torch.zeros_like(errors[:, :2]) if self.has_bins else None
+        return BoxPairs(errors, weights, boxes, lambda: self.decode(residuals, bin_logits, anchors))
 
     def decode(self, residuals: Tensor, bin_logits: Tensor | None, anchors: Tensor) -> Tensor:
         """(N, R) residuals and (N, 2) direction logits -> (N, 7), or (N, 9) with velocity."""

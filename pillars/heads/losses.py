@@ -1,4 +1,4 @@
-"""Losses, unreduced or summed; heads weight and normalise them."""
+"""The built-in losses. They are not reduced: heads weight and normalise them."""
 
 import math
 
@@ -6,22 +6,81 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pillars.errors import InputError
+from pillars.geometry.boxes import enclosing_boxes
+from pillars.geometry.overlap import paired_iou
+from pillars.heads.contracts import BoxLoss, BoxPairs, ClassLoss
+
 RARE_LOGIT = -math.log(99)
-"""Where scores start under the focal loss: at 0.01, lest the negatives swamp the first steps."""
-
-SILENT_LOGIT = -30.0
-"""A logit at which the loss of a negative vanishes."""
+"""The logit of 0.01. Scores start there, so that the negatives do not swamp the first steps."""
 
 
-def focal_loss(logits: Tensor, positive: bool, alpha: float, gamma: float) -> Tensor:
-    """The sigmoid focal loss of each logit, were they all positives or all negatives."""
-    wrongness = -logits if positive else logits
-    return (alpha if positive else 1 - alpha) * wrongness.sigmoid() ** gamma * F.softplus(wrongness)
+class FocalLoss(ClassLoss):
+    """RetinaNet's sigmoid focal loss. Every target below 1 is a negative."""
+
+    def __init__(self, alpha: float = 0.25, gamma: float = 2.0) -> None:
+        super().__init__()
+        self.alpha, self.gamma = alpha, gamma
+
+    def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
+        positive = targets.floor()
+        wrong = logits * (1 - 2 * positive)
+        balance = (1 - self.alpha) + (2 * self.alpha - 1) * positive
+        return balance * wrong.sigmoid() ** self.gamma * F.softplus(wrong)
+
+
+class GaussianFocalLoss(ClassLoss):
+    """CornerNet's focal loss, in which a negative counts for less the higher its soft target."""
+
+    def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
+        probability = logits.sigmoid().clamp(1e-4, 1 - 1e-4)
+        peak = targets == 1
+        right = torch.where(peak, probability, 1 - probability)
+        weight = torch.where(peak, 1, (1 - targets).square().square())
+        return -right.log() * (1 - right).square() * weight
+
+
+class SmoothL1Loss(BoxLoss):
+    """Smooth L1 on the residuals. It turns from square to linear at `beta`; 0 gives plain L1."""
+
+    def __init__(self, beta: float = 1 / 9) -> None:
+        super().__init__()
+        if beta < 0:
+            raise InputError(f"The smooth L1 loss's beta cannot be negative, as {beta} is.")
+        self.beta = beta
+
+    def forward(self, pairs: BoxPairs) -> Tensor:
+        zeros = torch.zeros_like(pairs.residuals)
+        losses = F.smooth_l1_loss(pairs.residuals, zeros, reduction="none", beta=self.beta)
+        return (losses * pairs.weights).sum(1)
+
+
+class RotatedIouLoss(SmoothL1Loss):
+    """The distance-IoU loss of the rotated 3D boxes, added to smooth L1 on the residuals.
+
+    iou_weight, residual_weight: of the two terms. Only the second trains velocity, and tells a
+    box's front from its back where the head has no direction bins.
+    """
+
+    def __init__(
+        self, iou_weight: float = 1.0, residual_weight: float = 1.0, beta: float = 1 / 9
+    ) -> None:
+        super().__init__(beta)
+        self.iou_weight, self.residual_weight = iou_weight, residual_weight
+
+    def forward(self, pairs: BoxPairs) -> Tensor:
+        found, truth = pairs.predicted, pairs.labelled
+        shift = found[:, :3] - truth[:, :3]
+        sizes = enclosing_boxes(found)[:, 3:6], enclosing_boxes(truth)[:, 3:6]
+        enclosing = ((sizes[0] + sizes[1]) / 2 + shift.abs()).maximum(torch.maximum(*sizes))
+        distance = shift.square().sum(1) / enclosing.square().sum(1)
+        overlap = 1 - paired_iou(found, truth, volume=True) + distance
+        return self.iou_weight * overlap + self.residual_weight * super().forward(pairs)
 
 
 def overlap_loss(logits: Tensor, ious: Tensor) -> Tensor:
-    """The cross entropy of each positive's score with how well its box fits: sure from an IoU of
-    0.85, and even odds at 0.6."""
+    """Cross entropy of each positive's score with a target that rises with its box's IoU: 0.5 at
+    an IoU of 0.6, and 1 from 0.85."""
     targets = (2 * ious - 0.7).clamp(0.05, 1)
     return F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
 
@@ -29,15 +88,6 @@ def overlap_loss(logits: Tensor, ious: Tensor) -> Tensor:
 def known_errors(predicted: Tensor, target: Tensor) -> Tensor:
     """Their difference; zero where the target is NaN, as an unknown velocity is."""
     return torch.where(target.isnan(), 0, predicted - target.nan_to_num())
-
-
-def heatmap_loss(logits: Tensor, target: Tensor) -> Tensor:
-    """CornerNet's focal loss, summed: negatives count for less near a peak."""
-    probability = logits.sigmoid().clamp(1e-4, 1 - 1e-4)
-    peak = target == 1
-    right = torch.where(peak, probability, 1 - probability)
-    weight = torch.where(peak, 1, (1 - target).square().square())
-    return -(right.log() * (1 - right).square() * weight).sum()
 
 
 def distance_iou_loss(found: Tensor, truth: Tensor) -> Tensor:

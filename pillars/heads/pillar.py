@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
@@ -12,18 +12,18 @@ from torch import Tensor, nn
 from pillars.distributed import normaliser
 from pillars.errors import require_count
 from pillars.grid import Grid
+from pillars.heads.anchors import Anchors
+from pillars.heads.assigners import FootprintAssigner
 from pillars.heads.box_coding import BoxCoder
+from pillars.heads.contracts import Assigner, BoxLoss, ClassLoss, without_ignored
 from pillars.heads.inputs import common_stride, head_widths
-from pillars.heads.losses import RARE_LOGIT, focal_loss
-from pillars.heads.priors import Priors
+from pillars.heads.losses import RARE_LOGIT, FocalLoss, SmoothL1Loss
 from pillars.heads.selection import Selection
 from pillars.layers import ConvUnit, conv3x3
 from pillars.stages import Head, Level
 from pillars.structures import Batch, BoxSlots
 from pillars.task import ObjectClass
 
-_FOCAL = (0.25, 2.0)  # alpha, gamma
-_SMOOTH_L1_BETA = 1 / 9
 _DIRECTION_OFFSET = math.pi / 4  # away from the headings that traffic has
 
 
@@ -45,12 +45,17 @@ class PillarWeights:
     velocity: float = 0.2  # within the box term
 
 
+_WEIGHTS, _NMS = asdict(PillarWeights()), asdict(Selection())
+
+
 class PillarHead(Head):
-    """A score and a box for each class at each cell, relative to the class's typical size.
+    """The pillar head: a score and a box for each class at each cell, relative to its usual size.
 
     channels: the towers' width; by default a sixth of the backbone's, and at least 16.
     layers: the 3x3 layers in each of the two towers, before its last, linear one.
     normalise: divide each class's losses by its positive cells. Otherwise they are summed.
+    assigner, class_loss, box_loss: by default `FootprintAssigner()`, `FocalLoss()` and
+        `SmoothL1Loss()`.
     """
 
     def __init__(
@@ -62,17 +67,23 @@ class PillarHead(Head):
         channels: int | None = None,
         layers: int = 4,
         normalise: bool = True,
-        weights: Mapping[str, float] | None = None,
-        nms: Mapping[str, Any] | None = None,
+        weights: Mapping[str, float] | None = _WEIGHTS,
+        nms: Mapping[str, Any] | None = _NMS,
+        assigner: Assigner | None = None,
+        class_loss: ClassLoss | None = None,
+        box_loss: BoxLoss | None = None,
     ) -> None:
         super().__init__()
         width, channels = head_widths(inputs, channels)
         require_count("head.layers", layers, least=0, most=64)
         self.classes, self.normalise = classes, normalise
-        self.priors = Priors(grid, common_stride(inputs), classes, range(len(classes)), [0.0])
+        self.priors = Anchors(grid, common_stride(inputs), classes, range(len(classes)))
+        self.assigner = assigner or FootprintAssigner()
+        self.class_loss = class_loss or FocalLoss()
+        self.box_loss = box_loss or SmoothL1Loss()
         self.coder = BoxCoder("direction", _DIRECTION_OFFSET, velocity)
         self.weights = PillarWeights(**weights or {})
-        self.select = Selection(**nms or {})
+        self.select = Selection(**{**_NMS, **(nms or {})})
 
         self.shared = ConvUnit(conv3x3(width, channels))
         self.class_tower, self.box_tower = _tower(channels, layers), _tower(channels, layers)
@@ -90,7 +101,8 @@ class PillarHead(Head):
         return PillarOutputs(self.scores(for_class).flatten(1, 2), for_box.flatten(0, 2))
 
     def loss(self, outputs: PillarOutputs, batch: Batch) -> dict[str, Tensor]:
-        positives, owners = self.priors.under(batch)
+        matches = self.assigner(self.priors, batch)
+        positives, owners = matches.positives, matches.boxes
         boxes, labels = batch.boxes[owners], batch.labels[owners]
         if self.normalise:
             counts = labels.bincount(minlength=len(self.classes)).float()
@@ -99,15 +111,15 @@ class PillarHead(Head):
             shares = boxes.new_ones(len(self.classes)) / len(batch)
 
         logits = outputs.logits.float().flatten()
-        focal = focal_loss(logits, False, *_FOCAL)
-        focal = focal.index_put((positives,), focal_loss(logits[positives], True, *_FOCAL))
+        targets = matches.score_targets(logits, lambda prior, _: prior)
+        scores = without_ignored(self.class_loss(logits, targets), matches)
         residuals, bin_logits = self._regress(outputs.features, positives)
-        targets = self.coder.encode(boxes, batch.velocity[owners], self.priors.boxes(positives))
-        box = self.coder.loss(residuals, targets, _SMOOTH_L1_BETA, self.weights.velocity)
+        priors, velocity = self.priors.boxes(positives), batch.velocity[owners]
+        pairs = self.coder.pairs(residuals, boxes, velocity, priors, self.weights.velocity)
         direction = F.cross_entropy(bin_logits, self.coder.bins(boxes), reduction="none")
         terms = {
-            "classification": focal.view(-1, len(shares)).sum(0) * shares,
-            "box": box * shares[labels],
+            "classification": scores.view(-1, len(shares)).sum(0) * shares,
+            "box": self.box_loss(pairs) * shares[labels],
             "direction": direction * shares[labels],
         }
         return {name: getattr(self.weights, name) * term.sum() for name, term in terms.items()}

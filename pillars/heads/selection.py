@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pillars.errors import InputError, require_choice, require_count
-from pillars.geometry.suppression import KINDS, survivors
+from pillars.geometry.suppression import KINDS, nms
 from pillars.structures import BoxSlots
 from pillars.task import ObjectClass
 
@@ -21,9 +21,9 @@ class Selection:
     """A head's `nms` settings. The counts hold per class group."""
 
     kind: str = "rotated"
-    iou: float = 0.01  # boxes that overlap more clash; `circle` uses the classes' radii instead
+    iou: float = 0.1  # boxes that overlap more clash; `circle` uses the classes' radii instead
     score_threshold: float = 0.1
-    candidates: int = 1000
+    candidates: int = 4096
     max_boxes: int = 500
     across_classes: bool = False  # whether a box can suppress another class of its group
     per_class: bool = False  # whether the anchor head's counts hold per class instead
@@ -69,7 +69,7 @@ class Selection:
             usable &= ((boxes[..., :3] >= low) & (boxes[..., :3] <= high)).all(2, keepdim=True)
         scores = torch.where(usable, scores, 0)
         limits = radii if self.kind == "circle" else [self.iou] * len(radii)
-        keep, settled = survivors(boxes[..., :7], scores, self.kind, limits)
+        keep, settled = nms(boxes[..., :7], scores, self.kind, limits)
         flat = (scores * keep).flatten(1)
         top, index = flat.topk(min(self.max_boxes, flat.shape[1]))
         top = torch.where(settled[:, None], top, torch.nan)

@@ -30,11 +30,12 @@ def quantise(network: Network, clouds: Iterable[Tensor]) -> None:
     hooks = [unit.register_forward_hook(watch) for unit in units]
     for cloud in clouds:
         network(cloud, torch.zeros(len(cloud), dtype=torch.long), 1)
-    if not peaks:
+    if units and not peaks:
         raise InputError("int8 cannot be calibrated: no cloud has a point in the model's range.")
-    for unit, hook in zip(units, hooks, strict=True):
+    for hook in hooks:
         hook.remove()
-        unit.quantise(_steps(peaks[unit], grounds[unit]) * ~_dead(unit, peaks[unit]))
+    for unit, peak in peaks.items():
+        unit.quantise(_steps(peak, grounds[unit]) * ~_dead(unit, peak))
     for name, buffer in network.encoder.named_buffers():
         if name == "capped_points":
             buffer.zero_()

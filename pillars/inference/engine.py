@@ -5,16 +5,18 @@ from collections.abc import Iterable
 from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pillars.errors import InputError, require_choice
 from pillars.inference.calibration import quantise
 from pillars.inference.flips import with_flips
 from pillars.inference.graphs import StaticGraphs
 from pillars.inference.units import FastUnit
+from pillars.layers import ConvUnit
 from pillars.network import Network
 from pillars.simulation.samples import simulated_clouds
 from pillars.sparse.matrix import has_bf16, has_int8, on_onednn
+from pillars.stages import Stage
 from pillars.structures import Detections
 
 # What runs in floating point does so in these.
@@ -48,13 +50,15 @@ class Engine:
         packed = packed and on_onednn(torch.empty(0, device=self.device))
         self.precision = _worthwhile(precision, self.device, packed)
         self.dtype = _DTYPES[self.precision]
-        self.network = network.with_units(
-            lambda stage, unit: (
-                FastUnit(unit, self.dtype)
-                if packed and stage.takes_compact
-                else unit.folded().to(self.dtype)
-            )
-        )
+
+        def convert(stage: Stage, unit: ConvUnit) -> nn.Module:
+            if packed and stage.takes_compact and (window := unit.window()) is not None:
+                return FastUnit(unit, window, self.dtype)
+            folded = unit.folded()
+            folded.conv.to(self.dtype)
+            return folded
+
+        self.network = network.with_units(convert)
         if self.precision == "int8":
             quantise(
                 self.network, simulated_clouds(network.task) if calibration is None else calibration
@@ -64,14 +68,14 @@ class Engine:
             self._detect = partial(with_flips, self._detect, network.task.grid)
 
     @torch.inference_mode()
-    def __call__(self, points: Tensor, frames: Tensor, size: int) -> list[Detections]:
-        """(N, D) points on the device, and the (N,) frame of each among `size`."""
+    def __call__(self, points: Tensor, frames: Tensor, batch_size: int) -> list[Detections]:
+        """(N, D) points on the device and their (N,) frame numbers -> each frame's boxes."""
         mixed = self.dtype != torch.float32
         # A CUDA graph must not keep pointers into autocast's cache.
         with torch.autocast(
             self.device.type, self.dtype if mixed else None, mixed, cache_enabled=False
         ):
-            slots = self._detect(points, frames, size)
+            slots = self._detect(points, frames, batch_size)
         return slots.detections(self.network.task.class_names)
 
 

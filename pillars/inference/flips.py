@@ -17,7 +17,9 @@ Detect = Callable[[Tensor, Tensor, int], BoxSlots]
 _LEAST_REACH = 0.3  # metres within which two views' boxes are one object, however narrow it is
 
 
-def with_flips(detect: Detect, grid: Grid, points: Tensor, frames: Tensor, size: int) -> BoxSlots:
+def with_flips(
+    detect: Detect, grid: Grid, points: Tensor, frames: Tensor, batch_size: int
+) -> BoxSlots:
     """Average what `detect` finds in each mirror image that the grid is symmetric for."""
     mirrors: list[tuple[int, ...]] = [()]
     for axis in filter(grid.is_symmetric, (0, 1)):
@@ -26,7 +28,7 @@ def with_flips(detect: Detect, grid: Grid, points: Tensor, frames: Tensor, size:
     for axes in mirrors:
         mirrored = points.clone()
         mirrored[:, list(axes)] *= -1
-        views.append(slots := detect(mirrored, frames, size))
+        views.append(slots := detect(mirrored, frames, batch_size))
         for axis in axes:
             mirror_boxes(slots.boxes, axis)
             slots.boxes[..., 7 + axis : 8 + axis] *= -1

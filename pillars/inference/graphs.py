@@ -25,31 +25,31 @@ class StaticGraphs:
         self._compiled = torch.compile(self._packed, fullgraph=True, dynamic=False)
         self._graphs: dict[tuple[int, int], tuple[Tensor, Tensor, Callable[[], Tensor]]] = {}
 
-    def __call__(self, points: Tensor, frames: Tensor, size: int) -> BoxSlots:
+    def __call__(self, points: Tensor, frames: Tensor, batch_size: int) -> BoxSlots:
         count = len(points)
         room = max(1 << (count - 1).bit_length(), _LEAST_POINTS)
         with self._lock:  # a graph has one set of inputs
-            if (room, size) not in self._graphs:
+            if (room, batch_size) not in self._graphs:
                 inputs = points.new_full((room, points.shape[1]), torch.nan), frames.new_zeros(room)
-                self._graphs[room, size] = *inputs, self._record(*inputs, size)
-            graph_points, graph_frames, run = self._graphs[room, size]
+                self._graphs[room, batch_size] = *inputs, self._record(*inputs, batch_size)
+            graph_points, graph_frames, run = self._graphs[room, batch_size]
             graph_points[:count], graph_frames[:count] = points, frames
-            graph_points[count:], graph_frames[count:] = torch.nan, size - 1
+            graph_points[count:], graph_frames[count:] = torch.nan, batch_size - 1
             packed = run().cpu()
         scores, labels, filled = packed[..., -3:].unbind(2)
         if scores.isnan().any():  # suppression needed more rounds than the graph has
-            slots = self.network.detect(points, frames, size)
+            slots = self.network.detect(points, frames, batch_size)
             return BoxSlots(*(tensor.cpu() for tensor in vars(slots).values()))
         return BoxSlots(packed[..., :-3], scores, labels.long(), filled > 0)
 
-    def _packed(self, points: Tensor, frames: Tensor, size: int) -> Tensor:
-        slots = self.network.detect(points, frames, size)
+    def _packed(self, points: Tensor, frames: Tensor, batch_size: int) -> Tensor:
+        slots = self.network.detect(points, frames, batch_size)
         columns = [slots.scores.float(), slots.labels.float(), slots.filled.float()]
         return torch.cat([slots.boxes, torch.stack(columns, 2)], 2)
 
-    def _record(self, points: Tensor, frames: Tensor, size: int) -> Callable[[], Tensor]:
+    def _record(self, points: Tensor, frames: Tensor, batch_size: int) -> Callable[[], Tensor]:
         def run() -> Tensor:
-            return self._compiled(points, frames, size)
+            return self._compiled(points, frames, batch_size)
 
         limit = torch._dynamo.config.patch(recompile_limit=_MOST_GRAPHS)
         if points.device.type != "cuda":

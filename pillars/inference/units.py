@@ -1,6 +1,6 @@
 """`ConvUnit`s for inference on the CPU: folded, packed for oneDNN, and computed only on demand."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any
 
@@ -10,32 +10,34 @@ from torch import Tensor, nn
 
 from pillars.layers import ConvUnit
 from pillars.sparse import CompactMap, Map, compact, pairs, winograd
-from pillars.sparse.compact_map import pointwise_weight, window_of
+from pillars.sparse.compact_map import is_pointwise, pointwise_weight
 from pillars.sparse.convolution import by_tap, multiply_neighbours
-from pillars.sparse.layout import Layout
+from pillars.sparse.layout import Layout, Window
 from pillars.sparse.matrix import Matrix, block_matrix, integer_matrix, matrix
 
 _TILE = 4
 
 
 class FastUnit(nn.Module):
-    """It serves one place in one network, so its input always has the same ground and scales."""
+    """A ConvUnit packed for CPU inference. `window` is that of the unit."""
 
-    def __init__(self, unit: ConvUnit, dtype: torch.dtype) -> None:
+    def __init__(self, unit: ConvUnit, window: Window, dtype: torch.dtype) -> None:
         super().__init__()
         conv = unit.folded().conv.requires_grad_(False)
-        self.dtype, self.window = dtype, window_of(conv)
-        self.pointwise = isinstance(conv, nn.ConvTranspose2d) or self.window == (1, 1, 0)
+        assert conv.bias is not None
+        self.dtype, self.window = dtype, window
+        self.pointwise = is_pointwise(conv, window)
         self.phases = self.window.stride**2 if self.pointwise else 1
         self.kernel, self.channels = conv.weight.data, conv.out_channels
         self.weight = pointwise_weight(conv).data if self.pointwise else by_tap(self.kernel)
         self.bias = conv.bias.data.repeat(self.phases)
         self.scales: Tensor | None = None
-        self.kept: dict[str, Any] = {}
+        self.kept: dict[Hashable, Any] = {}
 
     def forward(self, bev: Map) -> "DeferredMap":
-        bev = compact(bev)
-        return DeferredMap(self, CompactMap(bev.rows.contiguous(), bev.layout, bev.scales))
+        bev = compact(bev).with_zero_row() if self.pointwise else compact(bev)
+        rows = bev.rows.contiguous() if bev.tensor is None else bev.rows.clone()  # it may change
+        return DeferredMap(self, CompactMap(rows, bev.layout, bev.scales))
 
     def quantise(self, scales: Tensor) -> None:
         """From now on give uint8 rows, in steps of (C,) `scales`."""
@@ -52,10 +54,7 @@ class FastUnit(nn.Module):
             )
         else:
             step, ground = source.layout.step(self.window), layout.ground.count
-            finish = self._quantised if integer else torch.as_tensor
-            out[:ground] = self._once(
-                "ground", lambda: finish(self.exact(source, step.ground_neighbours))
-            )
+            out[:ground] = self._ground_rows(source, integer)
             if self.window.stride == 1 and winograd.suits(self.kernel, rows.dtype):
                 winograd.convolve_tiles(rows, step.tiles(_TILE), self._tiled(), out, self.bias)
             else:
@@ -92,7 +91,7 @@ class FastUnit(nn.Module):
                 (weight * self.scales)[:, self._stored()], zeros, usual, False, self.dtype
             )
 
-        second = self._once(f"projection {weight.data_ptr()}", projection)
+        second = self._once(("projection", weight.data_ptr(), source.scales is None), projection)
 
         def both(rows: Tensor) -> Tensor:
             return second(first(rows).view(len(rows) * self.phases, -1)).view(len(rows), -1)
@@ -100,6 +99,17 @@ class FastUnit(nn.Module):
         out = torch.empty(len(rows), self.phases * len(weight), dtype=self.dtype)
         multiply_neighbours(rows, None, both, out, len(self.weight) * rows.element_size())
         return out.view(-1, len(weight))
+
+    def _ground_rows(self, source: CompactMap, integer: bool) -> Tensor:
+        """The output on empty ground. It is cached, since frames do not change the input there."""
+        ground = source.layout.ground
+        inputs, kept = source.rows[: ground.count], self.kept.get("ground")
+        if kept is None or kept[0] is not ground or not torch.equal(kept[1], inputs):
+            with torch.autocast("cpu", enabled=False):
+                rows = self.exact(source, source.layout.step(self.window).ground_neighbours)
+            rows = self._quantised(rows) if integer else rows
+            kept = self.kept["ground"] = ground, inputs.clone(), rows
+        return kept[2]
 
     def _input(self, source: CompactMap) -> Tensor:
         return source.rows.to(self.dtype) if source.scales is None else source.rows
@@ -121,7 +131,8 @@ class FastUnit(nn.Module):
             bias, usual = (self.bias / outputs)[outputs > 0], source.open_ground().repeat(taps)
             return integer_matrix(weight, bias, usual, True, torch.uint8)
 
-        return self._once("fast", build)
+        scales = b"" if source.scales is None else source.scales.numpy().tobytes()
+        return self._once(("fast", scales), build)
 
     def _quantised(self, rows: Tensor) -> Tensor:
         assert self.scales is not None
@@ -132,7 +143,7 @@ class FastUnit(nn.Module):
         """The channels that a table of uint8 holds."""
         return self._once("stored", lambda: torch.as_tensor(self.scales).nonzero()[:, 0])
 
-    def _once(self, name: str, build: Callable[[], Any]) -> Any:
+    def _once(self, name: Hashable, build: Callable[[], Any]) -> Any:
         if name not in self.kept:
             with torch.autocast("cpu", enabled=False):
                 self.kept[name] = build()
@@ -140,7 +151,7 @@ class FastUnit(nn.Module):
 
 
 class DeferredMap(CompactMap):
-    """A unit's output. A head that asks for some cells, or for a projection, spares the rest."""
+    """A `FastUnit`'s output, computed on demand: only the cells or projection that is asked for."""
 
     def __init__(self, unit: FastUnit, source: CompactMap) -> None:
         self.unit, self.source, self.scales = unit, source, unit.scales
@@ -161,6 +172,9 @@ class DeferredMap(CompactMap):
     @cached_property
     def rows(self) -> Tensor:  # type: ignore[override]
         return self.unit.table(self.source, self.layout)
+
+    def with_zero_row(self) -> CompactMap:
+        return self  # every cell of a unit's output has a row
 
     def at(self, cells: Tensor) -> Tensor:
         unit, wanted = self.unit, cells.numpy().ravel()

@@ -4,9 +4,10 @@ from typing import Any
 
 import yaml
 
+from pillars.blueprint import Blueprint
 from pillars.checkpoint import describe
 from pillars.errors import InputError
-from pillars.network import STAGES, Blueprint
+from pillars.network import STAGES
 
 
 def experiment_text(blueprint: Blueprint) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from pillars.blueprint import Blueprint
 from pillars.checkpoint import KEY, Checkpoint
 from pillars.errors import InputError
 from pillars.heads import AnchorHead
@@ -17,7 +18,6 @@ from pillars.interop.python_config import read_settings
 from pillars.interop.sections import Section
 from pillars.interop.tensors import Translation
 from pillars.interop.torch_files import read_without_objects
-from pillars.network import Blueprint
 
 # KITTI checkpoints from before mmengine are run with the configs that mmdetection3d 1.x ships,
 # which keep fewer boxes than the config stored in them.

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pillars.backbones import PyramidBackbone
+from pillars.blueprint import Blueprint, Part
 from pillars.encoders import PillarEncoder
 from pillars.grid import Grid
 from pillars.interop.facts import pillar_grid, read_norm, resampling, typical_classes, with_sensor
 from pillars.interop.mmdet3d_heads import read_head
 from pillars.interop.sections import Section
 from pillars.interop.tensors import STAGE_EPS, Translation
-from pillars.network import Blueprint, Part
 from pillars.task import LAG, PointFormat, Task
 
 _COLUMNS = {"NuScenesDataset": ["ring"], "LyftDataset": ["ring"], "WaymoDataset": ["elongation"]}

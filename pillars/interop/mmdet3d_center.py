@@ -3,13 +3,13 @@
 import math
 from dataclasses import replace
 
+from pillars.blueprint import Part
 from pillars.errors import InputError
 from pillars.grid import Grid
 from pillars.heads import CenterHead
 from pillars.interop.facts import Classes, grouped, read_norm
 from pillars.interop.sections import Section
 from pillars.interop.tensors import TOWER_EPS, Translation
-from pillars.network import Part
 
 _TOWERS = {"offset": "reg", "z": "height", "size": "dim", "heading": "rot", "velocity": "vel"}
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from pillars.blueprint import Part
 from pillars.grid import Grid
 from pillars.heads import AnchorHead
 from pillars.interop.facts import Classes
 from pillars.interop.mmdet3d_center import read_center
 from pillars.interop.sections import Section
 from pillars.interop.tensors import Translation
-from pillars.network import Part
 
 
 def read_head(

@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from pillars.backbones import PyramidBackbone
+from pillars.blueprint import Blueprint, Part
 from pillars.encoders import PillarEncoder
 from pillars.errors import InputError
 from pillars.grid import Grid
@@ -13,7 +14,6 @@ from pillars.interop.facts import pillar_grid, resampling, typical_classes, with
 from pillars.interop.openpcdet_heads import read_head
 from pillars.interop.sections import Section
 from pillars.interop.tensors import Translation
-from pillars.network import Blueprint, Part
 from pillars.task import LAG, PointFormat, Task
 
 _BASE = "_BASE_CONFIG_"

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+from pillars.blueprint import Part
 from pillars.heads import AnchorHead, CenterHead
 from pillars.interop.facts import Classes, grouped
 from pillars.interop.sections import Section
 from pillars.interop.tensors import TOWER_EPS, Translation
-from pillars.network import Part
 from pillars.task import class_groups
 
 _TOWERS = {"offset": "center", "z": "center_z", "size": "dim", "heading": "rot", "velocity": "vel"}

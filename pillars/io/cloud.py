@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pillars.errors import MALFORMED, InputError, reported_as
+from pillars.errors import MALFORMED, InputError, MissingField, reported_as
 from pillars.geometry.ground import ground_height
 from pillars.task import LAG, MAX_LAG
 
@@ -46,7 +46,8 @@ class Cloud:
             fields, optional = XYZI[:3], ["intensity", *optional]
         fields = [*fields, *(name for name in optional if name.lower() in stored)]
         if missing := [name for name in fields if name.lower() not in stored]:
-            raise InputError(f"{source} has no {', '.join(missing)}. It holds {', '.join(stored)}.")
+            message = f"{source} has no {', '.join(missing)}. It holds {', '.join(stored)}."
+            raise MissingField(message, missing)
         columns = [np.asarray(stored[name.lower()]) for name in fields]
         wide = any(map(_outgrows_float32, fields, columns))
         points = np.empty((len(columns[0]), len(fields)), np.float64 if wide else np.float32)

@@ -8,8 +8,8 @@ from typing import BinaryIO
 
 import numpy as np
 
+from pillars.cpu.kernel import kernel
 from pillars.io.cloud import reading, require_point_count
-from pillars.kernel import kernel
 
 _MAX_EXPANSION = 100  # LZF cannot compress further than this
 

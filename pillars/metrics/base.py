@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from torchmetrics import Metric
 
-from pillars.distributed import gathered, on_first_process
+from pillars.distributed import gather_on_rank_zero, on_rank_zero
 from pillars.errors import InputError
 from pillars.task import ObjectClass
 
@@ -39,8 +39,8 @@ class DetectionMetric(Metric):
         self.frames.append((frame, truth, found))
 
     def compute(self) -> Scores:
-        frames = list(chain.from_iterable(gathered(self.frames)))
-        return on_first_process(lambda: self._score_once_each(frames))
+        frames = list(chain.from_iterable(gather_on_rank_zero(self.frames)))
+        return on_rank_zero(lambda: self._score_once_each(frames))
 
     @abstractmethod
     def score(self, truths: Sequence[Any], founds: Sequence[Any]) -> Scores:

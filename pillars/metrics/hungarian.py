@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
+from pillars.cpu.kernel import kernel
 from pillars.geometry.kernels import box_iou
-from pillars.kernel import kernel
 
 _LEAST_SIDE = 1e-2  # smaller boxes overlap nothing
 

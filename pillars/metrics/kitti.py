@@ -6,9 +6,9 @@ from itertools import product
 
 import numpy as np
 
+from pillars.cpu.kernel import kernel
 from pillars.errors import InputError
 from pillars.io.kitti import DIFFICULTIES, KittiObjects
-from pillars.kernel import kernel
 from pillars.metrics.base import DetectionMetric, Scores, Table, envelope, offsets
 from pillars.metrics.kitti_overlaps import Pairs, overlapping_pairs
 from pillars.task import ObjectClass

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pillars.cpu.kernel import kernel
 from pillars.geometry.kernels import box_iou
 from pillars.io.kitti import KittiObjects
-from pillars.kernel import kernel
 
 
 class Pairs(NamedTuple):

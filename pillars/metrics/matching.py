@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pillars.cpu.kernel import kernel
 from pillars.geometry.kernels import box_iou
-from pillars.kernel import kernel
 from pillars.metrics.base import envelope
 from pillars.structures import Detections, Objects
 from pillars.task import VEHICLE_LENGTH, ObjectClass

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from pillars.cpu.kernel import kernel
 from pillars.io.nuscenes import CLASSES, NuScenesBoxes
-from pillars.kernel import kernel
 from pillars.metrics.base import DetectionMetric, Scores, Table, cells, kept_offsets, offsets
 
 ERRORS = ("ATE", "ASE", "AOE", "AVE", "AAE")

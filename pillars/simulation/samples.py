@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pillars.profile import trained_ground
+from pillars.sensor.profile import trained_ground
 from pillars.simulation.sensor import Sensor
 from pillars.simulation.street import SENSOR_HEIGHT, simulate_street
 from pillars.task import LAG, Task

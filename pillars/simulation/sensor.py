@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pillars.kernel import kernel
+from pillars.cpu.kernel import kernel
 from pillars.simulation.scene import Scene
 
 GROUND = -1

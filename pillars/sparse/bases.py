@@ -13,7 +13,7 @@ import numpy as np
 from numba import prange
 from numba.extending import intrinsic
 
-from pillars.jit import threaded
+from pillars.cpu.jit import threaded
 from pillars.sparse.vectors import FLOATS, LANES, Vectors, repeated
 
 _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}  # by a tile's side; these round least

@@ -1,23 +1,27 @@
 """Maps that store the empty ground once. Skipping it this way is exact, in training too."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pillars.sparse import winograd
 from pillars.sparse.convolution import by_tap, convolve_rows, working_dtype
 from pillars.sparse.layout import Layout, Window, joined
 from pillars.sparse.rows import Take
+from pillars.sparse.tensor_like import TensorLike
 
 
-class CompactMap:
+class CompactMap(TensorLike):
     """A (B, C, H, W) map on the CPU, as a table of (R, C) `rows` and the row that each cell holds.
 
     A table of uint8 has `scales`, (C,), that turn it back into values. It leaves out the channels
     whose scale is 0.
+
+    Sums of two maps and ReLU stay compact. Any other tensor operation makes the map dense first.
     """
 
     def __init__(self, rows: Tensor, layout: Layout, scales: Tensor | None = None) -> None:
@@ -32,9 +36,24 @@ class CompactMap:
     def join(cls, maps: Sequence[Self]) -> "CompactMap":
         """Concatenated along the channels."""
         layout, picks = joined([bev.layout for bev in maps])
-        rows = torch.cat([_take(bev.rows, pick) for bev, pick in zip(maps, picks, strict=True)], 1)
         scales = [bev.scales for bev in maps if bev.scales is not None]
-        return CompactMap(rows, layout, torch.cat(scales) if scales else None)
+        in_integers = len(scales) == len(maps)
+        tables = [bev.rows if in_integers else bev.values(bev.rows) for bev in maps]
+        rows = torch.cat([_take(table, pick) for table, pick in zip(tables, picks, strict=True)], 1)
+        return CompactMap(rows, layout, torch.cat(scales) if in_integers else None)
+
+    @classmethod
+    def of(cls, bev: Tensor) -> "CompactMap":
+        """A (B, C, H, W) tensor, with a row for every cell."""
+        shape = bev.shape[0], *bev.shape[2:]
+        rows = bev.permute(0, 2, 3, 1).flatten(0, 2)
+        return CompactMap(rows, Layout.of(np.arange(len(rows)), shape))
+
+    def with_zero_row(self) -> "CompactMap":
+        """The same map, in which the empty cells of an encoder's output hold a row too."""
+        if not self.layout.has_absent_rows():
+            return self
+        return CompactMap(F.pad(self.rows, (0, 0, 1, 0)), self.layout.with_zero_row(), self.scales)
 
     def values(self, rows: Tensor) -> Tensor:
         """(..., stored channels) -> (..., C) in floating point."""
@@ -49,24 +68,27 @@ class CompactMap:
         return self.rows[index[index.shape[0] // 2, index.shape[1] // 2]]
 
     def dense(self) -> Tensor:
+        if self.tensor is not None:
+            return self.tensor
         cells = _take(self.values(self.rows), self.layout.index)
-        return cells.view(*self.layout.index.shape, -1).permute(0, 3, 1, 2)
+        return cells.view(*self.layout.index.shape, self.shape[1]).permute(0, 3, 1, 2)
 
     def at(self, cells: Tensor) -> Tensor:
         """Positions in the flattened (B, H, W), of any shape -> (..., C)."""
-        rows = torch.from_numpy(self.layout.index).flatten()[cells]
+        bev = self.with_zero_row()
+        rows = torch.from_numpy(bev.layout.index).flatten()[cells]
         # A sparse gradient spares the backward pass a whole table of zeros.
-        return self.values(nn.functional.embedding(rows, self.rows, sparse=True))
+        return self.values(F.embedding(rows, bev.rows, sparse=bev is self and self.tensor is None))
 
     def projected(self, weight: Tensor) -> Tensor:
         """An (N, C) weight -> the (R, N) rows of that 1x1 convolution."""
         return convolve_rows(self.values(self.rows), weight, None)
 
-    def convolved(self, conv: nn.Conv2d | nn.ConvTranspose2d) -> "CompactMap":
-        window = window_of(conv)
-        if isinstance(conv, nn.ConvTranspose2d) or window == (1, 1, 0):
-            rows = self.projected(pointwise_weight(conv)).view(-1, conv.out_channels)
-            layout = self.layout.upsampled(window.stride)
+    def convolved(self, conv: nn.Conv2d | nn.ConvTranspose2d, window: Window) -> "CompactMap":
+        if is_pointwise(conv, window):
+            bev = self.with_zero_row()
+            rows = bev.projected(pointwise_weight(conv)).view(-1, conv.out_channels)
+            layout = bev.layout.upsampled(window.stride)
         else:
             step, dtype = self.layout.step(window), working_dtype(conv.weight)
             tiled = window.stride == 1 and self.layout.size and winograd.suits(conv.weight, dtype)
@@ -76,10 +98,27 @@ class CompactMap:
             rows = convolve_rows(self.rows, conv.weight, neighbours, tiles, layout.size)
         return CompactMap(rows if conv.bias is None else rows + conv.bias.to(rows.dtype), layout)
 
+    def _plus(self, other: Any) -> "CompactMap | None":
+        if not isinstance(other, CompactMap) or self.shape != other.shape:
+            return None
+        first, second = self.values(self.rows), other.values(other.rows)
+        if self.layout is other.layout:
+            return CompactMap(first + second, self.layout)
+        layout, picks = joined([self.layout, other.layout])
+        return CompactMap(_take(first, picks[0]) + _take(second, picks[1]), layout)
 
-def window_of(conv: nn.Conv2d | nn.ConvTranspose2d) -> Window:
-    """Kernels are square. A transposed one is as large as its stride."""
-    return Window(conv.kernel_size[0], conv.stride[0], int(conv.padding[0]))
+    def _relu(self) -> "CompactMap":
+        return CompactMap(self.values(self.rows).relu(), self.layout)
+
+    def _become(self, other: Any) -> None:
+        other = CompactMap.of(other) if isinstance(other, Tensor) else other
+        self.__class__ = CompactMap  # a subclass would still compute from its old source
+        self.rows, self.layout, self.scales = other.rows, other.layout, other.scales
+
+
+def is_pointwise(conv: nn.Conv2d | nn.ConvTranspose2d, window: Window) -> bool:
+    """Whether each output cell depends on one input cell, with none skipped."""
+    return conv.transposed or window == (1, 1, 0)
 
 
 def pointwise_weight(conv: nn.Conv2d | nn.ConvTranspose2d) -> Tensor:

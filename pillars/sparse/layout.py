@@ -37,6 +37,11 @@ class Ground:
     def of_zeros(height: int, width: int) -> "Ground":
         return Ground(np.full((height, width), -1, np.int32), 0)
 
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def of_one_row(height: int, width: int) -> "Ground":
+        return Ground(np.zeros((height, width), np.int32), 1)
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:
@@ -58,6 +63,14 @@ class Layout:
         counts, held = np.ones(self.size, np.float32), self.index[self.index < self.ground.count]
         counts[: self.ground.count] = np.bincount(held, minlength=self.ground.count)
         return counts
+
+    def has_absent_rows(self) -> bool:
+        """Whether some cells hold no row, as in an encoder's output."""
+        return self.ground.count == 0 and self.size < self.index.size
+
+    def with_zero_row(self) -> "Layout":
+        """For the same table behind a first row of zeros, which the absent cells then hold."""
+        return Layout(self.index + 1, Ground.of_one_row(*self.index.shape[1:]), self.size + 1)
 
     def step(self, window: Window) -> "Step":
         if window not in self._steps:
@@ -161,6 +174,8 @@ def _joined_ground(*grounds: Ground) -> tuple[Ground, np.ndarray]:
 
 @lru_cache(maxsize=64)
 def _upsampled_ground(source: Ground, factor: int) -> Ground:
+    if not source.count:
+        return Ground.of_zeros(*(side * factor for side in source.index.shape))
     return Ground(upsampled_index(source.index[None], factor)[0], source.count * factor**2)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pillars.kernel import kernel
+from pillars.cpu.kernel import kernel
 
 
 @kernel

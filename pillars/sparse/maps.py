@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from numba import prange
 from torch import Tensor, nn
 
-from pillars.jit import shared, threaded, widened
+from pillars.cpu.jit import shared, threaded, widened
 from pillars.sparse.compact_map import CompactMap
 from pillars.sparse.convolution import working_dtype
 from pillars.sparse.layout import Layout
@@ -46,21 +46,17 @@ def densify(bev: Map) -> Tensor:
 
 
 def compact(bev: Map) -> CompactMap:
+    """Any map on the CPU as a `CompactMap`."""
     if isinstance(bev, SparseMap):
         return CompactMap(bev.features, Layout.of(bev.cells.numpy(), bev.shape))
-    if isinstance(bev, CompactMap):
-        return bev
-    size, _, height, width = bev.shape
-    return CompactMap(
-        _rows(bev), Layout.of(np.arange(size * height * width), (size, height, width))
-    )
+    return bev if isinstance(bev, CompactMap) else CompactMap.of(bev)
 
 
 def join(maps: Sequence[Any]) -> Any:
     """Maps of one stride, concatenated along the channels."""
     if len(maps) == 1:
         return maps[0]
-    return CompactMap.join(maps) if isinstance(maps[0], CompactMap) else torch.cat(tuple(maps), 1)
+    return CompactMap.join(maps) if _all_compact(maps) else torch.cat([*map(densify, maps)], 1)
 
 
 def rows_at(bev: Any, cells: Tensor) -> Tensor:
@@ -72,11 +68,19 @@ def rows_at(bev: Any, cells: Tensor) -> Tensor:
 
 def project(maps: Sequence[Any], layer: nn.Linear) -> Tensor:
     """`layer` at every cell of `join(maps)`, which is never built -> (B * H * W, N)."""
-    pairs = list(zip(maps, layer.weight.split([bev.shape[1] for bev in maps], 1), strict=True))
-    if isinstance(maps[0], CompactMap):
-        indices = [torch.from_numpy(bev.layout.index).view(-1, 1) for bev in maps]
-        return _SumOfRows.apply(indices, layer.bias, *(bev.projected(w) for bev, w in pairs))
-    return sum((F.linear(_rows(bev), weight) for bev, weight in pairs), layer.bias)
+    weights = layer.weight.split([bev.shape[1] for bev in maps], 1)
+    if not _all_compact(maps):
+        parts = map(F.linear, (_rows(densify(bev)) for bev in maps), weights)
+        return sum(parts, 0 if layer.bias is None else layer.bias)
+    maps = [bev.with_zero_row() for bev in maps]
+    indices = [torch.from_numpy(bev.layout.index).view(-1, 1) for bev in maps]
+    bias = layer.weight.new_zeros(layer.out_features) if layer.bias is None else layer.bias
+    tables = [bev.projected(weight) for bev, weight in zip(maps, weights, strict=True)]
+    return _SumOfRows.apply(indices, bias, *tables)
+
+
+def _all_compact(maps: Sequence[Any]) -> bool:
+    return all(isinstance(bev, CompactMap) for bev in maps)
 
 
 def _rows(bev: Tensor) -> Tensor:

@@ -25,9 +25,7 @@ def matrix(weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Ma
     bias = None if bias is None else bias.to(weight.dtype)
     if not on_onednn(weight):
         return lambda rows: (F.relu if relu else torch.as_tensor)(F.linear(rows, weight, bias))
-    packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
-    multiply = torch.ops.mkldnn._linear_pointwise.default
-    return lambda rows: multiply(rows, packed, bias, "relu" if relu else "none", [], "")
+    return _packed_matrix(weight, bias, relu)
 
 
 def block_matrix(weights: Tensor) -> Matrix:
@@ -75,7 +73,7 @@ def outer_product(left: Tensor, right: Tensor) -> Tensor:
 
 def on_onednn(tensor: Tensor) -> bool:
     usable = tensor.dtype == torch.float32 or (tensor.dtype == torch.bfloat16 and has_bf16())
-    return usable and tensor.device.type == "cpu" and _is_x86()
+    return usable and tensor.device.type == "cpu" and has_onednn()
 
 
 @cache
@@ -83,22 +81,48 @@ def has_bf16() -> bool:
     """Whether the CPU multiplies in bfloat16. Without, it is emulated, and slower than fp32."""
     features = torch.cpu.get_capabilities()
     native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
-    return native and _is_x86() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return native and has_onednn() and _works(lambda: torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 @cache
 def has_int8() -> bool:
     """Whether the CPU sums 8-bit products in 32 bits. Without, pairs of them saturate at 16."""
-    if not _is_x86():
-        return False
-    weight, rows = torch.full((16, 64), 127).char(), torch.full((16, 64), 255).byte()
-    sums = _integer_matrix(weight, torch.ones(16), torch.zeros(16), False, torch.float32)(rows)
-    return bool((sums == 64 * 127 * 255).all())
+
+    def is_exact() -> bool:
+        weight, rows = torch.full((16, 64), 127).char(), torch.full((16, 64), 255).byte()
+        sums = _integer_matrix(weight, torch.ones(16), torch.zeros(16), False, torch.float32)(rows)
+        return bool((sums == 64 * 127 * 255).all())
+
+    return has_onednn() and _works(is_exact)
 
 
 @cache
-def _is_x86() -> bool:
-    return torch.backends.mkldnn.is_available() and bool(torch.cpu.get_capabilities().get("avx2"))
+def has_onednn() -> bool:
+    """Whether this is an x86 CPU on which torch's oneDNN operators give right products."""
+
+    def are_right() -> bool:
+        rows = torch.eye(16, dtype=torch.float32)
+        weight = torch.arange(256, dtype=torch.float32).view(16, 16)
+        products = _packed_matrix(weight, None, False)(rows), block_matrix(weight[None])(rows)
+        return all(torch.allclose(product, weight.T) for product in products)
+
+    is_x86 = torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")
+    return bool(is_x86) and _works(are_right)
+
+
+def _works(check: Callable[[], bool]) -> bool:
+    """The operators are private, so a later torch may drop or change any of them."""
+    try:
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            return check()
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+def _packed_matrix(weight: Tensor, bias: Tensor | None, relu: bool) -> Matrix:
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
+    multiply = torch.ops.mkldnn._linear_pointwise.default
+    return lambda rows: multiply(rows, packed, bias, "relu" if relu else "none", [], "")
 
 
 def _integer_matrix(

@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
-from pillars.jit import can_take, threaded
+from pillars.cpu.jit import threaded, use_cpu_kernel
 from pillars.sparse.vectors import LANES, Vectors, repeated
 
 _PAIRS = 6  # at once: their sums fill AVX2's registers
@@ -20,7 +20,7 @@ _MOST_PRESENT = 0.6  # of the neighbours; above it, oneDNN with AVX-512 is faste
 
 
 def suits(table: Tensor, neighbours: Tensor, outputs: int) -> bool:
-    if not can_take(neighbours) or table.dtype != torch.float32 or outputs % LANES:
+    if not use_cpu_kernel(neighbours) or table.dtype != torch.float32 or outputs % LANES:
         return False
     if torch.backends.cpu.get_cpu_capability() == "AVX2":
         return True  # there it outruns oneDNN even with none absent, as it gathers nothing

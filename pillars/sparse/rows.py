@@ -10,7 +10,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from pillars.jit import can_take, threaded, widened
+from pillars.cpu.jit import threaded, use_cpu_kernel, widened
 from pillars.sparse.matrix import on_onednn, padded
 
 _CHUNK_BYTES = {"cpu": 2**22, "cuda": 2**28}  # a CPU's stays in its cache between passes
@@ -53,7 +53,7 @@ def operand(table: Tensor, index: Tensor | None, chunk: slice, name: str = "inpu
 
 def gather(table: Tensor, index: Tensor) -> Tensor:
     """(R, C) rows and (M, taps) int32 numbers -> (M, taps * C)."""
-    if not can_take(index) and len(table):
+    if not use_cpu_kernel(index) and len(table):
         return torch.where(index[..., None] < 0, 0, table[index]).flatten(1)
     rows = table.new_zeros(len(index), index.shape[1] * table.shape[1])
     if len(table) and len(index):
@@ -63,7 +63,7 @@ def gather(table: Tensor, index: Tensor) -> Tensor:
 
 def scatter_add(totals: Tensor, index: Tensor, rows: Tensor) -> None:
     """The adjoint of `gather`, into (R, C) `totals`. `rows` may be padded."""
-    if can_take(index) and rows.dtype != torch.float16:
+    if use_cpu_kernel(index) and rows.dtype != torch.float16:
         _scatter_add(totals, index, rows.contiguous(), torch.get_num_threads())
         return
     present = (index.flatten() >= 0).nonzero()[:, 0]

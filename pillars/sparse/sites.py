@@ -10,7 +10,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from pillars.jit import can_take, threaded
+from pillars.cpu.jit import threaded, use_cpu_kernel
 from pillars.sparse import winograd
 from pillars.sparse.convolution import convolve_rows, working_dtype
 from pillars.sparse.layout import Layout, Window, tiles_of
@@ -54,7 +54,9 @@ class Sites:
                 [keys * side + last.minimum(first + n) for n in range(-(-size // stride))]
             )
         keys = (keys if seen.all() else keys[..., seen]).flatten()
-        rising = torch.from_numpy(np.sort(keys.numpy())) if can_take(keys) else keys.sort().values
+        rising = (
+            torch.from_numpy(np.sort(keys.numpy())) if use_cpu_kernel(keys) else keys.sort().values
+        )
         return Sites(rising.unique_consecutive(), tuple(shape))
 
     def neighbours(self, outputs: "Sites", windows: Sequence[Window]) -> Tensor:
@@ -66,7 +68,7 @@ class Sites:
         taps = np.ravel_multi_index(
             np.array([*product(*(range(w.size) for w in windows))]).T, sides
         )
-        if can_take(keys):
+        if use_cpu_kernel(keys):
             found = torch.empty(len(corners), len(taps), dtype=torch.int32)
             _merge(keys, corners, taps, windows[-1].size, found, torch.get_num_threads())
             return found

@@ -13,7 +13,8 @@ from lightning_fabric.plugins.environments import (
     TorchElasticEnvironment,
 )
 
-from pillars.errors import InputError, require_count
+from pillars.distributed import chosen_devices
+from pillars.errors import InputError
 from pillars.sparse.matrix import has_bf16
 
 _MOST_WORKERS = 8
@@ -27,22 +28,15 @@ class _Slurm(SLURMEnvironment):
 
 @dataclass(frozen=True)
 class Hardware:
+    """The devices that a run uses."""
+
     accelerator: str
     devices: int  # per node
     nodes: int
 
     @classmethod
     def of(cls, trainer: Mapping[str, Any]) -> Self:
-        """`auto` is CUDA or the CPU; other accelerators must be asked for by name."""
-        accelerator, devices = trainer["accelerator"], trainer["devices"]
-        if accelerator == "auto" or (accelerator == "gpu" and torch.cuda.is_available()):
-            accelerator = "cuda" if torch.cuda.is_available() else "cpu"
-        if devices in ("auto", -1):
-            devices = torch.cuda.device_count() if accelerator == "cuda" else 1
-        devices = len(devices) if isinstance(devices, list) else devices
-        require_count("trainer.devices", devices, most=256)
-        require_count("trainer.num_nodes", trainer["num_nodes"])
-        return cls(accelerator, devices, trainer["num_nodes"])
+        return cls(*chosen_devices(trainer))
 
     @property
     def processes(self) -> int:
@@ -84,6 +78,10 @@ class Hardware:
         if os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ:
             raise InputError(f"This job has {started} tasks. Start them with `srun pillars ...`.")
         return _Slurm(auto_requeue=False)
+
+    def starts_own_processes(self) -> bool:
+        """Whether Lightning would start the other ranks, by running this program again."""
+        return self.processes > 1 and self._launcher() is None and "LOCAL_RANK" not in os.environ
 
     def _launcher(self) -> str | None:
         if TorchElasticEnvironment.detect():

@@ -1,25 +1,33 @@
-"""The one LightningModule: a thin wrapper around any network."""
+"""The LightningModule, a thin wrapper around any network."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
 from torch import nn
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from pillars.blueprint import Blueprint
 from pillars.checkpoint import KEY, describe
+from pillars.errors import InputError, require_choice
 from pillars.inference.engine import Engine
-from pillars.network import Blueprint, Network
+from pillars.layers.norm import synchronise
+from pillars.network import Network
 from pillars.structures import Batch
 from pillars.training.resume import rewind_loops
 from pillars.training.schedules import Schedule
 
 
 class DetectionModule(pl.LightningModule):
-    """Trains with, and evaluates into, the trainer's `DetectionData`.
+    """Trains a network on the Trainer's `DetectionData`, and logs its scores under `val/`.
 
-    By default it scores in fp32 whatever it trains in, as `pillars evaluate` will.
+    engine: prepares the network for validation. By default that is in fp32 at any training
+        precision, as in `pillars evaluate`.
+    sync_batchnorm: let BatchNorm span all processes. Leave the Trainer's own setting off: torch's
+        SyncBatchNorm runs only on GPUs, and cannot weight the encoder's rows.
+    settings: are given to each logger as hyperparameters.
     """
 
     def __init__(
@@ -29,27 +37,43 @@ class DetectionModule(pl.LightningModule):
         schedule: Schedule | None = None,
         seed: int = 0,
         engine: Callable[[Network], Engine] = Engine,
+        sync_batchnorm: bool = False,
+        settings: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.network, self.schedule, self.seed = network, schedule, seed
-        self._make_engine = engine
+        self._make_engine, self.sync_batchnorm, self.settings = engine, sync_batchnorm, settings
         self.description = describe(blueprint)
         norms = (m for m in network.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm))
         self._momenta = [(norm, norm.momentum) for norm in norms if norm.momentum is not None]
 
     @property
     def data(self) -> Any:
-        return self.trainer.datamodule  # type: ignore[attr-defined]
+        """The Trainer's `DetectionData`."""
+        if (data := self.trainer.datamodule) is None:  # type: ignore[attr-defined]
+            raise InputError("Give the Trainer datamodule=, from `build_datamodule()`.")
+        return data
+
+    def setup(self, stage: str) -> None:
+        if self.trainer.world_size > 1 and self.sync_batchnorm:
+            synchronise(self.network)
+
+    def on_fit_start(self) -> None:
+        for logger in self.loggers if self.settings else ():
+            logger.log_hyperparams(dict(self.settings or {}))
 
     def configure_optimizers(self) -> Any:
         assert self.schedule is not None
         optimizer, scheduler = self.schedule(self.parameters(), max(self.data.total_steps, 1))
         # Lightning refuses to clip gradients for a fused optimiser that would unscale them itself.
         optimizer._step_supports_amp_scaling = False  # type: ignore[attr-defined]
-        return {
-            "optimizer": optimizer,
-            "lr_scheduler": {"scheduler": scheduler, "interval": "step"},
-        }
+        if scheduler is None:
+            return optimizer
+        stepping = {"scheduler": scheduler, "interval": getattr(self.schedule, "interval", "step")}
+        if isinstance(scheduler, ReduceLROnPlateau):
+            score = f"val/{self.data.evaluation.metric.headline}"
+            stepping |= {"monitor": score if scheduler.mode == "max" else "loss", "strict": False}
+        return {"optimizer": optimizer, "lr_scheduler": stepping}
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         # For layers such as dropout: a resumed run then draws what an unbroken one would.
@@ -83,8 +107,15 @@ class DetectionModule(pl.LightningModule):
     def on_validation_epoch_end(self) -> None:
         del self._engine
         scores = self.data.evaluation.finish()
-        if self.global_step and not self.trainer.sanity_checking:
-            self.log_dict({f"val/{key}": float(value) for key, value in scores.items()})
+        if self.trainer.sanity_checking:
+            return
+        logged = {f"val/{key}": float(value) for key, value in scores.items()}
+        self.log_dict(logged)
+        for callback in self.trainer.early_stopping_callbacks + self.trainer.checkpoint_callbacks:
+            name = getattr(callback, "monitor", None) or ""
+            if name.startswith("val") or name in scores:
+                known = [*logged, *self.trainer.callback_metrics]
+                require_choice(f"{type(callback).__name__}'s monitor", name, known)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[KEY] = self.description

@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,8 @@ from pytorch_lightning.trainer.states import TrainerFn
 
 from pillars.checkpoint import read_checkpoint
 from pillars.console import say
-from pillars.distributed import on_first_process, summed
-from pillars.errors import RunStopped
-from pillars.evaluation import Evaluation
+from pillars.distributed import all_reduce_sum, on_rank_zero
+from pillars.errors import RunStopped, require_choice
 from pillars.io.files import atomic_file, write_json
 from pillars.training.signals import StopRequest
 
@@ -32,10 +32,8 @@ class RunSaver(pl.callbacks.Checkpoint):
     A checkpoint notes whether a validation was about to follow, so that a resumed run repeats it.
     """
 
-    def __init__(
-        self, folder: Path, evaluation: Evaluation, monitor: str, minutes: float, steps: int | None
-    ) -> None:
-        self.folder, self.evaluation, self.monitor = folder, evaluation, monitor
+    def __init__(self, folder: Path, score: str, minutes: float, steps: int | None) -> None:
+        self.folder, self.score = folder, score
         self.minutes, self.steps = minutes, steps
         self.last = last_checkpoint(folder)
         self.best = self.last.with_name("best.ckpt")
@@ -61,7 +59,7 @@ class RunSaver(pl.callbacks.Checkpoint):
         if self._saved_step != trainer.global_step:
             self._save(trainer)
         if not validates:
-            on_first_process(self._promote)
+            on_rank_zero(self._promote)
         elif self._scored_step != self._saved_step:
             trainer.validate(module, datamodule=data, verbose=False)
 
@@ -93,25 +91,22 @@ class RunSaver(pl.callbacks.Checkpoint):
         if not trainer.sanity_checking and self._agree(trainer, save=False)[1]:
             self._leave()
 
-    def on_validation_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        self.evaluation.require_score(self.monitor)
+    def on_validation_end(self, trainer: pl.Trainer, module: Any) -> None:
+        require_choice("monitor", self.score, scores := module.data.evaluation.scores)
         if not trainer.sanity_checking:
             self._scored_step = self._saved_step
-            on_first_process(self._keep_if_best)
+            on_rank_zero(lambda: self._keep_if_best(scores))
 
     def on_save_checkpoint(
         self, trainer: pl.Trainer, module: pl.LightningModule, checkpoint: dict[str, Any]
     ) -> None:
         checkpoint[_DUE] = self._validation_due
 
-    def best_scores(self) -> dict[str, float] | None:
-        return json.loads(self.scores_file.read_bytes()) if self.scores_file.is_file() else None
-
     def _agree(self, trainer: pl.Trainer, save: bool) -> tuple[bool, bool]:
         """Whether any process wants to save, and whether any wants to stop."""
         wishes = [save, self._stop.signal is not None, self._stop.requeue]
         save, stop, requeue = (
-            summed(torch.tensor(wishes, device=trainer.strategy.root_device).int()) > 0
+            all_reduce_sum(torch.tensor(wishes, device=trainer.strategy.root_device).int()) > 0
         ).tolist()
         self._stop.requeue |= requeue
         return save, stop
@@ -135,17 +130,18 @@ class RunSaver(pl.callbacks.Checkpoint):
         self._saved_at, self._saved_step = time.monotonic(), trainer.global_step
 
     def _leave(self) -> None:
-        on_first_process(self._stop.requeue_if_asked)
+        on_rank_zero(self._stop.requeue_if_asked)
         message = f"Stopped after saving step {self._saved_step}. Go on with resume={self.folder}"
         raise RunStopped(message, self._stop.exit_code)
 
-    def _keep_if_best(self) -> None:
-        scores, best = self.evaluation.scores, self.best_scores()
-        if improved := best is None or scores[self.monitor] >= best[self.monitor]:
+    def _keep_if_best(self, scores: Mapping[str, float]) -> None:
+        best = json.loads(self.scores_file.read_bytes()) if self.scores_file.is_file() else None
+        line = f"Step {self._saved_step}: {self.score} {scores[self.score]:.4f}"
+        if best is None or scores[self.score] >= best[self.score]:
+            line += " (best)"
             self._promote()
             write_json(self.scores_file, scores)  # second, so that a resumed run redoes both
-        score = f"{self.monitor} {scores[self.monitor]:.4f}"
-        say(f"Step {self._saved_step}: {score}{' (best)' * improved}")
+        say(line)
 
     def _promote(self) -> None:
         with self.last.open("rb") as source, atomic_file(self.best) as copy:

@@ -7,10 +7,31 @@ from typing import ClassVar, Literal
 from torch import nn, optim
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler, OneCycleLR
 
-from pillars.errors import InputError
+from pillars.errors import InputError, reported_as, require_choice
 from pillars.training.muon import Muon
 
-Schedule = Callable[[Iterable[nn.Parameter], int], tuple[optim.Optimizer, LRScheduler]]
+Schedule = Callable[[Iterable[nn.Parameter], int], tuple[optim.Optimizer, LRScheduler | None]]
+"""Parameters and the run's step count -> an optimiser, and its scheduler if it has one. That is
+stepped after each optimiser step, or as the schedule's `interval` says."""
+
+
+@dataclass(frozen=True)
+class PartialSchedule:
+    """Any torch optimiser and scheduler, each given all its arguments but the first."""
+
+    optimizer: Callable[..., optim.Optimizer]
+    scheduler: Callable[..., LRScheduler] | None = None
+    interval: str = "epoch"
+
+    def __post_init__(self) -> None:
+        require_choice("scheduler.interval", self.interval, ("epoch", "step"))
+
+    def __call__(
+        self, parameters: Iterable[nn.Parameter], steps: int
+    ) -> tuple[optim.Optimizer, LRScheduler | None]:
+        with reported_as("The optimizer or scheduler cannot be built", TypeError, ValueError):
+            optimizer = self.optimizer(parameters)
+            return optimizer, None if self.scheduler is None else self.scheduler(optimizer)
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,27 @@
-"""Lightning's Trainer, set up so that checkpoints are safe and BatchNorm spans processes."""
+"""Lightning's Trainer, set up so that its checkpoints are whole and safe to load."""
 
 import logging
+import signal
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
-from pytorch_lightning.plugins import LayerSync, TorchCheckpointIO
+from pytorch_lightning.plugins import TorchCheckpointIO
 from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
-from torch import nn
 
-from pillars.allocator import keep_freed_memory
 from pillars.checkpoint import read_checkpoint, write_checkpoint
-from pillars.distributed import is_first_process, on_first_process
+from pillars.cpu.allocator import keep_freed_memory
+from pillars.distributed import is_rank_zero, on_rank_zero
 from pillars.errors import InputError, require_choice
-from pillars.norm import synchronise
 from pillars.training.hardware import Hardware
 from pillars.training.progress import ProgressBar
 
-_TIMEOUT = timedelta(hours=2)  # the others wait while the first process scores and writes results
+_TIMEOUT = timedelta(hours=2)  # the others wait while rank 0 scores and writes results
 _UNUSED = "ddp_find_unused_parameters_true"
 _RESERVED = {
     "accumulate_grad_batches": "It follows from batch_size and device_batch_size.",
@@ -55,8 +55,7 @@ def build_trainer(
             "trainer.precision must be auto, 32, bf16-mixed or 16-mixed: geometry is fp32."
         )
     plugins: list[Any] = [_SafeCheckpoints(), hardware.environment()]
-    if arguments.pop("sync_batchnorm") and hardware.processes > 1:
-        plugins.append(_SynchronisedNorms())
+    del arguments["sync_batchnorm"]  # the module does that itself
     strategy = arguments.pop("strategy", "auto")
     require_choice("trainer.strategy", strategy, ("auto", "ddp", _UNUSED))
     if hardware.processes > 1:
@@ -76,6 +75,19 @@ def build_trainer(
     )
 
 
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """On Ctrl-C, Lightning turns that key off and exits. This raises the interrupt instead."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as leaving:
+        if not isinstance(leaving.__context__, KeyboardInterrupt):
+            raise
+        signal.signal(signal.SIGINT, handler)
+        raise KeyboardInterrupt from None
+
+
 class _SafeCheckpoints(TorchCheckpointIO):
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
@@ -91,24 +103,13 @@ class _DDP(DDPStrategy):
         self, checkpoint: dict[str, Any], filepath: Any, storage_options: Any = None
     ) -> None:
         """A failed write stops every process, rather than leaving the others at a barrier."""
-        on_first_process(lambda: self.checkpoint_io.save_checkpoint(checkpoint, filepath))
-
-
-class _SynchronisedNorms(LayerSync):
-    """torch's own SyncBatchNorm runs only on GPUs, and cannot weight the encoder's rows."""
-
-    def apply(self, model: nn.Module) -> nn.Module:
-        synchronise(model)
-        return model
-
-    def revert(self, model: nn.Module) -> nn.Module:
-        return model
+        on_rank_zero(lambda: self.checkpoint_io.save_checkpoint(checkpoint, filepath))
 
 
 def _quieten_lightning() -> None:
     """Its advice is about samplers, workers and logging that are set up deliberately here."""
     for name in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING if is_first_process() else logging.ERROR)
+        logging.getLogger(name).setLevel(logging.WARNING if is_rank_zero() else logging.ERROR)
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
     warnings.filterwarnings("ignore", message=".*WeightAveraging callback, but loading")
     warnings.filterwarnings("ignore", message=".*LeafSpec")

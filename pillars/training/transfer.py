@@ -5,10 +5,23 @@ from collections import Counter
 import torch
 from torch import Tensor
 
-from pillars.errors import InputError
+from pillars.checkpoint import Checkpoint
+from pillars.console import say
+from pillars.errors import InputError, some_of
 from pillars.network import STAGES, Network
-from pillars.profile import ground_shift
+from pillars.sensor.profile import ground_shift
 from pillars.task import PointFormat, Task
+
+
+def start_from(checkpoint: Checkpoint, network: Network) -> None:
+    """Give `network` the checkpoint's weights, adapted to its task, and say what was changed."""
+    source = checkpoint.network()
+    skipped = transfer_weights(source, network)
+    say(f"Starting from {checkpoint.path}. Skipped: {'' if skipped else 'nothing.'}")
+    for line in skipped:
+        say(f"  {line}")
+    for line in adapt_to_sensor(source.task, network):
+        say(f"Adapted the weights: {line}.")
 
 
 def transfer_weights(source: Network, target: Network) -> list[str]:
@@ -35,7 +48,7 @@ def transfer_weights(source: Network, target: Network) -> list[str]:
         if axis is None:
             tensor.copy_(theirs[name])
         elif unmatched := _copy_by_name(theirs[name], their_axes[name][1], tensor, *our_axes[name]):
-            listed = ", ".join(unmatched[:4]) + ", ..." * (len(unmatched) > 4)
+            listed = some_of(unmatched, 4)
             skipped.append(f"{name}: {len(unmatched)} entries are not in both ({listed})")
         if name in our_scales:
             tensor /= our_scales[name]

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
+from pillars.cpu.kernel import kernel
 from pillars.geometry.ground import rough_ground
-from pillars.kernel import kernel
 
 CLASS_COLOURS = (
     *("#38bdf8", "#fbbf24", "#4ade80", "#e879f9", "#fb923c"),

@@ -39,10 +39,10 @@ def histogram(values: np.ndarray, unit: str, colour: str, logarithmic: bool = Fa
     low, high = (0, high + margin) if logarithmic else (low - margin, high + margin)
     counts, edges = np.histogram(scaled.clip(low, high), _BINS, (low, high))
     bottom, x = 84, _scale(low, high, 14, _RIGHT)
-    y, width = _scale(0, counts.max(), bottom, _TOP), (_RIGHT - 14) // _BINS - 1
+    y, width = _scale(0, int(counts.max()), bottom, _TOP), (_RIGHT - 14) // _BINS - 1
     bars = [
         tag("rect", x=x(edge), y=y(n), width=width, height=f"{bottom - y(n):.1f}", fill=colour)
-        for edge, n in zip(edges[:-1], counts, strict=True)
+        for edge, n in zip(edges[:-1], counts.tolist(), strict=True)
         if n
     ]
     if logarithmic:

@@ -1,13 +1,13 @@
 import torch
 
-from benchmarks.measure import settings_of
+from pillars import load_settings
 from tests.helpers import TINY
 
 
 def test_even_a_short_runs_average_has_left_its_random_start(run):
     run("train", *TINY, "callbacks=averaging", "trainer.max_epochs=10", "output=run")
     torch.manual_seed(0)
-    start = settings_of(*TINY).blueprint().build().encoder.layers[0].linear.weight
+    start = load_settings(*TINY).blueprint().build().encoder.layers[0].linear.weight
     saved = torch.load("run/checkpoints/last.ckpt", weights_only=True)
     average, current = (
         saved[key]["network.encoder.layers.0.linear.weight"]

@@ -4,6 +4,7 @@ import torch
 from tests.helpers import TINY, finish, start, weights_in
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("devices", [1, 2])
 def test_a_run_stops_names_the_frame_and_the_term_and_keeps_its_checkpoint(devices):
     spoil = "+augmentation.spoil={_target_:tests.faults.Spoil,frame:simulated-train-0003,epoch:1}"

@@ -39,6 +39,7 @@ def test_a_cache_is_reused_until_its_files_or_settings_change(run, kitti):
     assert sorted(root.rglob("*")) == before
 
 
+@pytest.mark.slow
 def test_two_runs_can_start_together_on_a_cold_cache(waymo_v2):
     common = [
         "train",

@@ -5,8 +5,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from benchmarks.measure import settings_of
-from pillars import InputError
+from pillars import InputError, load_settings
 from pillars.datamodules.sampling import BatchLayout, TrainingSampler, evaluation_batches
 
 
@@ -58,18 +57,19 @@ def test_balancing_gives_a_rare_class_an_equal_share():
 
 @pytest.mark.parametrize(("frames", "processes"), [(5, 2), (5, 3), (1, 2), (9, 1)])
 def test_every_process_evaluates_equally_many_batches(frames, processes):
-    ranks = [evaluation_batches(frames, 2, processes, rank) for rank in range(processes)]
+    ranks = [evaluation_batches(range(frames), 2, processes, rank) for rank in range(processes)]
     assert len(set(map(len, ranks))) == 1
     assert {draw.frame for rank in ranks for batch in rank for draw in batch} == set(range(frames))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dataset", ["kitti", "nuscenes", "waymo_v2"])
 def test_spawned_workers_load_the_same_batches_and_copy_no_cache(request, dataset):
     root = request.getfixturevalue(dataset)
-    settings = settings_of(
+    settings = load_settings(
         f"experiment={dataset.removesuffix('_v2')}_small", f"dataset.root={root}"
     )
-    data = settings.training_data(settings.task())
+    data = settings.build_datamodule()
     draws = list(data.sampler)
     here = [data.training_batches[batch] for batch in draws]
     assert len(pickle.dumps(data.training_batches)) < 20_000

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.measure import scores_in
+from pillars import read_scores
 from tests.datamodules.folder.test_reader import rewrite
 from tests.helpers import copy_of, reader_of
 
@@ -25,7 +25,7 @@ def report_on(run, root, change=lambda name, box: (name, box)):
 
 def test_good_results_get_a_whole_report_and_no_alarm(run, folder):
     printed, page = report_on(run, folder)
-    assert scores_in("out")["Cyclist/AP"] == 1 and "near zero" not in printed
+    assert read_scores("out")["Cyclist/AP"] == 1 and "near zero" not in printed
     assert page.count("<img") >= 1 and "<svg" in page and "<script" not in page
 
 

@@ -21,6 +21,7 @@ WITH_ALL = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("more", "width"), [([], 9), (WITH_ALL, 11)])
 def test_by_the_nodes_rules_the_files_give_the_same_boxes(run, more, width):
     cloud = fitted_checkpoint("experiment=autoware", SHIFTED, "encoder.cap_rule=first", *more)

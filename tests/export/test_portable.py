@@ -37,6 +37,7 @@ MODELS = {
 EXPORT = ["export", "checkpoint=model.ckpt", "input=scan.npy", "output=out/model.onnx"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_one_file_gives_the_detectors_boxes(run, name):
     cloud = fitted_checkpoint(SHIFTED, *MODELS[name])
@@ -62,6 +63,7 @@ def test_one_file_gives_the_detectors_boxes(run, name):
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"])[0] == "Car"
 
 
+@pytest.mark.slow
 def test_the_released_weights_give_mmdet3ds_boxes_with_no_torch(run, data, imported):
     scan = data / "kitti/training/velodyne/000008.bin"
     run("export", f"checkpoint={imported}", f"input={scan}", "output=m.onnx", "reference=r.npz")

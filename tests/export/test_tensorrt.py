@@ -16,6 +16,7 @@ TAKE_BOOL = {"And", "Or", "Xor", "Not", "Cast", "Concat", "Expand", "Gather", "G
 TAKE_BOOL |= {"GatherElements", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:A sample cloud")
 @pytest.mark.parametrize(
     "model",

@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from pillars.geometry.suppression import STATIC_ROUNDS, fixed_point_survivors, survivors
+from pillars.geometry.suppression import STATIC_ROUNDS, fixed_point_nms, nms
 
 
 def _kept(boxes, scores, kind, threshold):
-    keep, _ = survivors(torch.tensor([boxes]), torch.tensor([scores])[..., None], kind, [threshold])
+    keep, _ = nms(torch.tensor([boxes]), torch.tensor([scores])[..., None], kind, [threshold])
     return keep.flatten().tolist()
 
 
@@ -15,11 +15,11 @@ def test_the_kernel_equals_the_tensor_path(seed, kind, thresholds):
     torch.manual_seed(seed)
     boxes = torch.rand(3, 150, 7) * torch.tensor([20, 12, 1, 4, 2, 1, 6]) + 0.2
     scores = torch.randint(12, (3, 150, 2)) / 12  # with ties and empty slots
-    expected, settled = fixed_point_survivors(
+    expected, settled = fixed_point_nms(
         boxes.clone().requires_grad_(), scores, kind == "circle", thresholds
     )
     assert settled.all() and 30 < expected.sum() < 800
-    assert torch.equal(survivors(boxes, scores, kind, thresholds)[0], expected)
+    assert torch.equal(nms(boxes, scores, kind, thresholds)[0], expected)
 
 
 def test_a_suppressed_box_suppresses_nothing():
@@ -38,7 +38,7 @@ def test_a_static_graph_says_when_a_chain_is_too_long_for_it():
     boxes = torch.tensor([[3.0 * x, 0, 0, 4, 2, 1, 0] for x in range(count)]).expand(2, -1, -1)
     scores = torch.linspace(0.9, 0.1, count).repeat(2, 1)[..., None]
     scores[1, count // 2] = 0  # which breaks the chain in two
-    static = torch.compile(survivors, backend="eager", fullgraph=True)
+    static = torch.compile(nms, backend="eager", fullgraph=True)
     keep, settled = static(boxes, scores, "rotated", [0.1])
     assert settled.tolist() == [False, True]
-    assert torch.equal(keep[1], survivors(boxes, scores, "rotated", [0.1])[0][1])
+    assert torch.equal(keep[1], nms(boxes, scores, "rotated", [0.1])[0][1])

@@ -4,14 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.measure import settings_of
 from benchmarks.peers import MMDET3D_WEIGHTS, ask, plain_frames
-from pillars import InputError, Objects
+from pillars import InputError, Objects, load_settings
 from pillars.checkpoint import Checkpoint
 from pillars.geometry.boxes import aligned_footprints
 from pillars.geometry.overlap import aligned_iou
-from pillars.heads import AnchorHead
-from pillars.heads.anchors import Anchors
+from pillars.heads import AnchorHead, Anchors, MaxIouAssigner
 from pillars.heads.box_coding import BoxCoder
 from pillars.heads.selection import Selection
 from pillars.stages import Level
@@ -43,7 +41,7 @@ def test_windows_match_as_the_whole_matrix_does(seed, any_class):
     boxes = np.column_stack([cloud(12, seed)[:, :3], sizes, random.uniform(-4, 4, 12)])
     batch = batch_of(cloud(0), (cloud(0), Objects.of(boxes, labels)))
     anchors = Anchors(GRID, 1, CLASSES, [2, 0, 1], [0, 1.57])
-    matches = anchors.match(batch, any_class, best_needs_overlap=False)
+    matches = MaxIouAssigner(any_class)(anchors, batch)
 
     index = torch.arange(anchors.per_frame)
     iou = aligned_iou(
@@ -68,13 +66,13 @@ def test_a_pedestrian_survives_the_car_that_it_overlaps():
 
 
 def test_targets_losses_and_ten_steps_equal_mmdetection3d(data, imported, mmdet3d):
-    settings = settings_of(
+    settings = load_settings(
         "dataset=kitti",
         f"dataset.root={data / 'kitti'}",
         "batch_size=2",
         "dataset.classes=[Pedestrian,Cyclist,Car]",
     )
-    source, network = settings.training_data(settings.task()), Checkpoint.load(imported).network()
+    source, network = settings.build_datamodule(), Checkpoint.load(imported).network()
     batches = [source.training_batches[draws] for draws in list(source.sampler)[:10]]
     batches = [batch.keep_boxes(network.task.grid.covers(batch.boxes)) for batch in batches]
     theirs = ask(
@@ -87,7 +85,7 @@ def test_targets_losses_and_ten_steps_equal_mmdetection3d(data, imported, mmdet3
 
     head, first, expected = network.head, batches[0], theirs["targets"]
     anchors = head.branches[0].anchors
-    matches = anchors.match(first, *head.matching)
+    matches = head.assigner(anchors, first)
     boxes = first.boxes[matches.boxes]
     assert len(expected["positives"]) > 100
     assert matches.positives.tolist() == expected["positives"].tolist()

@@ -4,24 +4,35 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.measure import settings_of
 from benchmarks.peers import ask, plain_frames
-from pillars import Batch, Objects
-from pillars.heads.heatmaps import CenterCoder
+from pillars import Batch, Objects, load_settings
+from pillars.heads import Anchors, CenterHead
 from pillars.heads.losses import distance_iou_loss
-from tests.helpers import GRID, assert_same_boxes, batch_of, cloud, reader_of
+from pillars.stages import Level
+from tests.helpers import CLASSES, GRID, assert_same_boxes, batch_of, cloud, reader_of
 
 TOWERS = {"offset": "reg", "z": "height", "size": "dim", "heading": "rot", "velocity": "vel"}
+
+
+def targets_of(head, batch):
+    """-> the (B, classes, H, W) heatmaps, and each box's cell and values."""
+    count = len(head.classes)
+    priors = Anchors(head.coder.grid, head.coder.stride, head.classes, range(count))
+    matches = head.assigner(priors, batch)
+    heatmaps = matches.score_targets(
+        torch.empty(len(batch), *head.coder.shape, count), lambda a, _: a
+    )
+    cells = matches.positives // count
+    return heatmaps.movedim(3, 1), cells, head.coder.encode(cells, batch.boxes, batch.velocity)
 
 
 def test_targets_decode_back_on_a_non_square_grid():
     boxes = [[9.3, -2.1, -1, 4, 2, 1.5, 2.5], [-3.99, 6.39, 0, 1, 1, 2, -1]]
     batch = batch_of(cloud(0), (cloud(0), Objects.of(boxes, [0, 1], [[1, 2], [3, 4]])))
-    coder = CenterCoder(GRID, 2, 0.1, 2)
-    assert_same_boxes(
-        coder.decode(*coder.encode(batch)), np.hstack([boxes, [[1, 2], [3, 4]]]), 1e-5
-    )
-    assert (coder.heatmaps(batch, 3) == 1).nonzero().tolist() == [[1, 0, 5, 16], [1, 1, 15, 0]]
+    head = CenterHead([Level(4, 2)], GRID, CLASSES)
+    heatmaps, cells, values = targets_of(head, batch)
+    assert_same_boxes(head.coder.decode(cells, values), np.hstack([boxes, [[1, 2], [3, 4]]]), 1e-5)
+    assert (heatmaps == 1).nonzero().tolist() == [[1, 0, 5, 16], [1, 1, 15, 0]]
 
 
 def load_mmdet3d_weights(head, theirs):
@@ -55,7 +66,9 @@ def load_mmdet3d_weights(head, theirs):
 @pytest.mark.parametrize(("ours", "theirs"), [("rotated", "rotate"), ("circle", "circle")])
 def test_targets_losses_and_boxes_equal_mmdetection3d(data, mmdet3d, ours, theirs):
     network = (
-        settings_of("dataset=nuscenes", "head=center", f"head.nms.kind={ours}").blueprint().build()
+        load_settings("dataset=nuscenes", "head=center", f"head.nms.kind={ours}")
+        .blueprint()
+        .build()
     )
     reader = reader_of(
         "nuscenes", data / "nuscenes", ["scene-0523", "scene-0916"], "dataset.sweeps=1"
@@ -70,10 +83,10 @@ def test_targets_losses_and_boxes_equal_mmdetection3d(data, mmdet3d, ours, their
     head = network.head
     load_mmdet3d_weights(head, expected["weights"])
 
-    np.testing.assert_allclose(head.coder.heatmaps(batch, 10), expected["heatmaps"], atol=1e-6)
+    heatmaps, cells, values = targets_of(head, batch)
+    np.testing.assert_allclose(heatmaps, expected["heatmaps"], atol=1e-6)
     groups = torch.tensor([0, 1, 1, 2, 2, 3, 4, 4, 5, 5])[batch.labels]
     order = np.lexsort((batch.labels, batch.box_frames, groups))
-    cells, values = head.coder.encode(batch)
     assert (cells[order] % 128**2).tolist() == expected["cells"].tolist()
     np.testing.assert_allclose(values[order], expected["values"], atol=1e-4)
 

@@ -5,15 +5,14 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.measure import settings_of
-from pillars import Detector, InputError, read_points
+from pillars import Detector, InputError, load_settings, read_points
 from pillars.geometry import iou_bev
 from tests.helpers import SMALL_NETWORK, assert_same_boxes, cloud, reader_of
 
 
 @pytest.fixture
 def sweeping():
-    return Detector(settings_of("dataset=nuscenes", *SMALL_NETWORK).blueprint().build())
+    return Detector(load_settings("dataset=nuscenes", *SMALL_NETWORK).blueprint().build())
 
 
 def test_importing_it_loads_no_training_code(tiny_run):

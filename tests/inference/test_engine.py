@@ -11,8 +11,7 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks.agreement import box_errors
-from benchmarks.measure import scores_in
-from pillars import Detector, InputError
+from pillars import Detector, InputError, read_scores
 from pillars.checkpoint import Checkpoint
 from pillars.inference import engine
 from pillars.inference.engine import Engine
@@ -84,6 +83,7 @@ def test_lower_precisions_stay_close_with_any_head(choices, precision):
     assert detector(clouds[0][:0]).boxes.shape[1:] == (7,)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("precision", "within", "share"), [("fp32", 1e-3, 1), ("bf16", 0.2, 0.97), ("int8", 0.3, 0.93)]
 )
@@ -93,10 +93,11 @@ def test_the_imported_model_keeps_its_boxes(imported, real, precision, within, s
     assert len(errors) > 50 and (errors <= within).mean() >= share
 
 
+@pytest.mark.slow
 def test_int8_keeps_the_imported_models_car_ap(run, data, imported):
     kitti = ["dataset=kitti", f"dataset.root={data / 'kitti'}", "report=false", "callbacks=none"]
     run("evaluate", *kitti, f"checkpoint={imported}", "precision=int8", "output=out")
-    assert scores_in("out")["Car/bev/moderate/R40"] >= 95.63 - 1
+    assert read_scores("out")["Car/bev/moderate/R40"] >= 95.63 - 1
 
 
 def test_predict_calibrates_on_its_input(run, data, imported):
@@ -122,6 +123,7 @@ def test_threads_share_a_detector(imported, real):
     assert box_errors(plain * 2, found).max() < 1e-3
 
 
+@pytest.mark.slow
 def test_several_cores_give_the_same_boxes_as_one():
     network, clouds = fitted_network()
     detector = Detector(network)
@@ -134,6 +136,7 @@ def test_several_cores_give_the_same_boxes_as_one():
         torch.set_num_threads(1)
 
 
+@pytest.mark.slow
 def test_a_precision_that_the_cpu_lacks_is_announced(tiny_run, monkeypatch):
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
     script = f"""

@@ -21,6 +21,7 @@ def _forget_graphs():
     counters.clear()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("choices", "backend"), [([], "inductor"), (CENTER, "aot_eager"), (CAPPED, "aot_eager")]
 )

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from benchmarks.importing import ARCHITECTURES, before_and_after, differences, real_cloud
-from benchmarks.measure import scores_in
 from benchmarks.peers import MMDET3D_WEIGHTS
+from pillars import read_scores
 from pillars.checkpoint import Checkpoint
 from pillars.interop.foreign import import_checkpoint
 from tests.helpers import QUIET, assert_same_boxes
@@ -23,7 +23,9 @@ def test_the_released_checkpoint_gives_its_boxes_and_its_score(run, data, import
     run(*common, "output=kitti")
     expected = json.loads((data / "weights/expected-car-ap.json").read_text())
     expected = {key: value for key, value in expected.items() if "/3d/" in key or "/bev/" in key}
-    assert {key: scores_in("kitti")[key] for key in expected} == pytest.approx(expected, abs=0.005)
+    assert {key: read_scores("kitti")[key] for key in expected} == pytest.approx(
+        expected, abs=0.005
+    )
 
     run(*common, "metric=lidar", "output=lidar")
     ours = json.loads(Path("lidar/boxes.json").read_text())

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.measure import scores_in
+from pillars import read_scores
 from pillars.io.kitti import KittiObjects
 from pillars.metrics import KittiMetric
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("results", "expected", "frames"),
     [
@@ -31,7 +32,7 @@ def test_all_72_figures_equal_the_official_evaluators(run, kitti_labels, results
     )
     official, ours = (
         json.loads((kitti_labels / f"expected/{expected}.json").read_text()),
-        scores_in("out"),
+        read_scores("out"),
     )
     assert len(official) == 72
     assert {key: ours[key] for key in official} == pytest.approx(official, abs=1e-3)

@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.measure import scores_in
 from benchmarks.synthetic import nuscenes_results, write_nuscenes_tables
+from pillars import read_scores
 from pillars.io.nuscenes import read_results
 from tests.helpers import reader_of
 
@@ -28,7 +28,7 @@ def test_real_results_score_as_the_devkit_did(run, data):
     )
     official, ours = (
         json.loads((data / "scoring/nuscenes-expected.json").read_text()),
-        scores_in("out"),
+        read_scores("out"),
     )
     expected = {"NDS": official["nd_score"], "mAP": official["mean_ap"]}
     expected |= dict(
@@ -66,5 +66,5 @@ def test_random_cases_score_as_the_devkit_does(run, kits, seed, objects, reach, 
     ]
     run(*common, "output=ours")
     run(*common, "output=theirs", "scorer=official", f"scorer.python={kits}")
-    assert scores_in("ours") == pytest.approx(scores_in("theirs"), abs=1e-5)
-    assert (scores_in("ours")["mAP"] > 0) == (detections > 0)
+    assert read_scores("ours") == pytest.approx(read_scores("theirs"), abs=1e-5)
+    assert (read_scores("ours")["mAP"] > 0) == (detections > 0)

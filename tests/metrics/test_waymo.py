@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.measure import scores_in
 from benchmarks.synthetic import waymo_frame
+from pillars import read_scores
 from pillars.io.waymo.objects import WaymoBoxes, write_objects
 from pillars.metrics import WaymoMetric
 
@@ -20,7 +20,7 @@ def test_the_toolkits_files_score_as_its_op_did(run, data):
         f"results={folder / 'waymo-results.bin'}",
         "output=out",
     )
-    ours = scores_in("out")
+    ours = read_scores("out")
     for breakdown, expected in json.loads((folder / "waymo-expected.json").read_text()).items():
         name, near, far, level = re.search(
             r"TYPE_([A-Z]+)(?:_\[(\d+), \+?(\w+)\))?_LEVEL_(\d)", breakdown
@@ -43,8 +43,8 @@ def test_random_cases_score_as_the_op_does(run, kits, seed, reach):
     common = ["evaluate", "dataset=waymo", "labels=labels.bin", "results=results.bin"]
     run(*common, "output=ours")
     run(*common, "output=theirs", "scorer=official", f"scorer.python={kits}")
-    assert scores_in("ours") == pytest.approx(scores_in("theirs"), abs=1e-5)
-    assert scores_in("ours")["Mean/L2/APH"] > 0.05
+    assert read_scores("ours") == pytest.approx(read_scores("theirs"), abs=1e-5)
+    assert read_scores("ours")["Mean/L2/APH"] > 0.05
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,12 @@
 
 import sys
 
+import pytest
 import torch
 import torch.distributed as dist
 
-from benchmarks.measure import settings_of
-from pillars import Objects
-from pillars.norm import synchronise
+from pillars import Objects, load_settings
+from pillars.layers.norm import synchronise
 from tests.helpers import batch_of, cloud, finish, start
 from tests.test_family import CAR, SMALL_GRID, choices
 
@@ -19,7 +19,7 @@ def gradients(frames):
     found = {}
     for choice in CHOICES:
         torch.manual_seed(0)
-        run = network = settings_of(choice, SMALL_GRID).blueprint().build()
+        run = network = load_settings(choice, SMALL_GRID).blueprint().build()
         if dist.is_initialized():
             synchronise(network)
             run = torch.nn.parallel.DistributedDataParallel(network)
@@ -30,6 +30,7 @@ def gradients(frames):
     return found
 
 
+@pytest.mark.slow
 def test_two_processes_get_the_gradients_of_one():
     processes = [start(rank, launcher=("-m", "tests.training.test_family_ddp")) for rank in (0, 1)]
     list(map(finish, processes))

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchmarks.measure import scores_in
+from pillars import read_scores
 from pillars.cli import main
 from tests.helpers import QUIET, SMALL_NETWORK, TINY, copy_of, finish, start, weights_in
 
@@ -19,13 +19,13 @@ def assert_identical(first, second):
         torch.testing.assert_close(
             weights_in(first, name), weights_in(second, name), rtol=0, atol=0
         )
-    assert scores_in(first) == pytest.approx(scores_in(second), abs=1e-6)
+    assert read_scores(first) == pytest.approx(read_scores(second), abs=1e-6)
 
 
 def _die_at(moment, count, folder, arguments):
     """Run a command, and SIGKILL it at the count-th occurrence of a moment."""
     from pillars.datamodules.augmentation import database
-    from pillars.evaluation import Evaluation
+    from pillars.metrics.evaluation import Evaluation
     from pillars.network import Network
     from pillars.training import saving
 
@@ -52,6 +52,7 @@ def _die_at(moment, count, folder, arguments):
     sys.exit(main(arguments))
 
 
+@pytest.mark.slow
 def test_a_run_killed_at_twenty_moments_ends_with_the_weights_of_an_unbroken_one(
     run, kitti, tmp_path
 ):
@@ -82,7 +83,7 @@ def test_a_run_killed_at_twenty_moments_ends_with_the_weights_of_an_unbroken_one
     )
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(
-        ["pillars.cli.fitting", "pillars.callbacks", "pillars.datamodules"]
+        ["pillars.runs.train", "pillars.callbacks", "pillars.datamodules"]
     )
     for number, (moment, count) in enumerate(moments):
         arguments = [*common, f"output={number}", f"cache=cache-{number}"]
@@ -98,6 +99,7 @@ def signalling(name, step, rank=0):
     return f"+callbacks.signal={{_target_:tests.faults.SendSignal,{arguments}}}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "workers"), [(3, 2), (2, 0), (5, 0)], ids=["mid-epoch", "end of an epoch", "last step"]
 )
@@ -111,12 +113,14 @@ def test_sigterm_saves_first_whatever_the_number_of_workers(run, tiny_run, step,
     assert_identical(tiny_run, "run")
 
 
+@pytest.mark.slow
 def test_a_signal_to_one_rank_stops_all_and_the_run_can_go_on_with_other_devices(run):
     settings = [*TINY, "device_batch_size=2", signalling("SIGTERM", 3, rank=1), "trainer.devices=2"]
     finish(start("train", *settings, "output=run"), code=143)
     assert "Step 6:" in finish(start("train", "resume=run", "trainer.devices=1"))
 
 
+@pytest.mark.slow
 def test_a_requeued_job_resumes_its_own_folder(tiny_run, tmp_path):
     scontrol = tmp_path / "scontrol"
     scontrol.write_text('#!/bin/sh\necho "$@" > requeued\n')
@@ -138,7 +142,7 @@ def test_the_best_stays_while_the_last_moves_on(run, monkeypatch):
         torch.load(f"run/checkpoints/{name}.ckpt", weights_only=True)["global_step"]
         for name in ("best", "last")
     ]
-    assert (steps, scores_in("run")["mAP"]) == ([3, 6], 0.9)
+    assert (steps, read_scores("run")["mAP"]) == ([3, 6], 0.9)
 
 
 def test_a_resumed_run_keeps_its_settings_and_its_data(run, refused, tiny_run):
@@ -161,3 +165,5 @@ def test_a_format_1_run_folder_resumes(run):
     copy_of(Path(__file__).parents[1] / "fixtures/format-1")
     printed = run("train", "resume=copy")
     assert "from step 4" in printed and "Step 6:" in printed
+    stored = torch.load("copy/checkpoints/last.ckpt", weights_only=True)["pillars"]
+    assert stored["encoder"]["arguments"]["balanced"] is False  # which its config.yaml does not say

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from benchmarks.measure import scores_in, settings_of
+from pillars import load_settings, read_scores
 from tests.helpers import QUIET, TINY, finish, free_port, start, weights_in
 
 # Plain gradient descent: Adam would blow the rounding noise of a zero gradient up to a step.
@@ -21,7 +21,7 @@ def plain_descent(lr, **_):
 def disagreement(first, second, settings=()):
     """How far apart two runs end, as a share of the way that their weights have moved."""
     torch.manual_seed(0)
-    initial = dict(settings_of(*SHORT, *settings).blueprint().build().named_parameters("network"))
+    initial = dict(load_settings(*SHORT, *settings).blueprint().build().named_parameters("network"))
     start, a, b = (
         torch.cat([weights[name].flatten() for name in initial])
         for weights in (initial, weights_in(first), weights_in(second))
@@ -29,6 +29,7 @@ def disagreement(first, second, settings=()):
     return ((a - b).norm() / (a - start).norm()).item()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("devices", "settings"),
     [
@@ -55,6 +56,7 @@ def test_several_processes_take_the_steps_of_one(run, devices, settings):
     assert disagreement("one", "several", settings) < 0.005
 
 
+@pytest.mark.slow
 def test_that_comparison_notices_unsynchronised_norms(run):
     run("train", *SHORT, "output=one")
     finish(
@@ -63,6 +65,7 @@ def test_that_comparison_notices_unsynchronised_norms(run):
     assert disagreement("one", "two") > 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["torchrun", "slurm"])
 def test_two_nodes_on_loopback(run, tmp_path, launcher):
     run("train", *SHORT, "output=one")
@@ -93,6 +96,7 @@ def test_two_nodes_on_loopback(run, tmp_path, launcher):
     assert disagreement("one", folder) < 0.005
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("frames", "devices"), [(5, 2), (5, 3), (1, 2)])
 def test_scores_do_not_depend_on_the_number_of_processes(run, tiny_run, tmp_path, frames, devices):
     common = [
@@ -103,7 +107,7 @@ def test_scores_do_not_depend_on_the_number_of_processes(run, tiny_run, tmp_path
     ]
     run(*common, "output=one")
     finish(start(*common, f"trainer.devices={devices}", "output=several"))
-    assert scores_in("one") == scores_in("several") and scores_in("one")["frames"] == frames
+    assert read_scores("one") == read_scores("several") and read_scores("one")["frames"] == frames
     assert (tmp_path / "one/boxes.json").read_bytes() == (
         tmp_path / "several/boxes.json"
     ).read_bytes()

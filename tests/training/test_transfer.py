@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.measure import settings_of
-from pillars import Detector
+from pillars import Detector, load_settings
 from pillars.checkpoint import Checkpoint
 from pillars.training.transfer import transfer_weights
 from tests.helpers import TINY, assert_same_boxes, cloud, fitted_network
@@ -12,7 +11,7 @@ from tests.helpers import TINY, assert_same_boxes, cloud, fitted_network
 def test_classes_and_fields_are_matched_by_name(tiny_run):
     source = Checkpoint.load(tiny_run / "checkpoints/best.ckpt").network()
     target = (
-        settings_of(
+        load_settings(
             *TINY,
             "dataset.classes=[Cyclist,Car,Pedestrian]",
             "dataset.fields=[x,y,z,extra,intensity]",
@@ -48,7 +47,7 @@ def test_fine_tuning_lists_what_it_skipped(run, tiny_run):
 def test_weights_keep_their_meaning_however_the_inputs_are_balanced(theirs, ours):
     source, (points, _) = fitted_network(f"encoder.balanced={theirs}")
     longer = "dataset.grid.range=[0,-20.48,-3,81.92,20.48,1]"
-    target = settings_of(f"encoder.balanced={ours}", longer).blueprint().build().eval()
+    target = load_settings(f"encoder.balanced={ours}", longer).blueprint().build().eval()
     transfer_weights(source, target)
     points = torch.tensor(points[points[:, 0] < 40])
     with torch.no_grad():

@@ -19,12 +19,12 @@ class HeightSlices(Encoder):
         self.grid, self.slices = grid, slices
         self.outputs = (Level(channels=slices, stride=1),)
 
-    def forward(self, points: Tensor, frames: Tensor, size: int) -> tuple[Tensor]:
+    def forward(self, points: Tensor, frames: Tensor, batch_size: int) -> tuple[Tensor]:
         cells = self.grid.cells(points)
         inside = cells >= 0
         low, high = self.grid.range[2], self.grid.range[5]
         level = ((points[inside, 2] - low) / (high - low) * self.slices).long()
-        occupancy = points.new_zeros(size, self.slices, self.grid.height * self.grid.width)
+        occupancy = points.new_zeros(batch_size, self.slices, self.grid.height * self.grid.width)
         occupancy[frames[inside], level.clamp(max=self.slices - 1), cells[inside]] = 1
         return (occupancy.unflatten(2, (self.grid.height, self.grid.width)),)
 

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from pillars.cpu.kernel import kernel
 from pillars.io.waymo.messages import Matrix
-from pillars.kernel import kernel
 from pillars.structures import Rows
 
 LIDARS = ("top", "front", "side_left", "side_right", "rear")  # Waymo numbers them from 1

@@ -6,7 +6,7 @@ minutes to read, and several times the memory.
 
 import numpy as np
 
-from pillars.kernel import kernel
+from pillars.cpu.kernel import kernel
 
 ROW = np.dtype(
     [

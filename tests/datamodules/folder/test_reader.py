@@ -5,17 +5,16 @@ import numpy as np
 import pytest
 import yaml
 
-from benchmarks.measure import scores_in, settings_of
 from benchmarks.own_data import rewrite_kitti
-from pillars import Batch, Detector, InputError, read_points
+from pillars import Batch, Detector, InputError, load_settings, read_points, read_scores
 from pillars.checkpoint import Checkpoint
-from pillars.profile import measured
+from pillars.sensor.profile import with_sensor_stats
 from pillars.training.transfer import adapt_to_sensor, transfer_weights
 from tests.helpers import QUIET, assert_same_boxes, copy_of, reader_of
 
 
 def derived(root, *overrides):
-    settings = settings_of("dataset=folder", f"dataset.root={root}", *overrides)
+    settings = load_settings("dataset=folder", f"dataset.root={root}", *overrides)
     settings.derive([override.partition("=")[0] for override in overrides])
     return settings
 
@@ -43,7 +42,7 @@ def test_the_root_is_all_that_it_takes(run, folder):
     assert saved["facts"]["Car"]["size"] == pytest.approx([3.9, 1.6, 1.56], rel=0.15)
     assert saved["scaling"]["intensity"] == pytest.approx(1 / 255, rel=1e-3)
     run("evaluate", *data, "checkpoint=run/checkpoints/best.ckpt", "output=again")
-    assert scores_in("again") == scores_in("run")
+    assert read_scores("again") == read_scores("run")
     run("predict", "checkpoint=run/checkpoints/best.ckpt", f"input={folder}", "output=boxes")
 
 
@@ -109,7 +108,7 @@ def test_training_keeps_to_the_labelled_region_and_pastes_on_the_local_ground(fo
         "dataset.region=[[-15,-30],[30,-30],[30,30],[-15,30]]",
         *still,
     )
-    data = settings.training_data(settings.task())
+    data = settings.build_datamodule()
     batch = data.training_batches[draws := next(iter(data.sampler))]
     stored = len(Batch.of([data.training_batches.reader.frame(d.frame) for d in draws]).boxes)
     bottoms = batch.boxes[:, 2] - batch.boxes[:, 5] / 2
@@ -127,12 +126,13 @@ def test_fine_tuning_sees_another_sensor_as_it_saw_its_own(run, folder):
     target = settings.blueprint().build().eval()
     theirs = read_points(folder / "points/000000.pcd")
     ours = read_points(root / "points/000000.npy")
-    target.task = replace(target.task, points=measured(target.task.points, [ours]))
+    target.task = replace(target.task, points=with_sensor_stats(target.task.points, [ours]))
     assert not transfer_weights(source, target) and adapt_to_sensor(source.task, target)
     before, after = Detector(source)(theirs), Detector(target)(ours)
     assert_same_boxes(after.boxes[:3] - lift, before.boxes[:3], 0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tool", ["labelcloud", "openpcdet", "sustechpoints"])
 def test_each_real_folder_trains_as_it_is(run, data, tool):
     run(
@@ -143,9 +143,10 @@ def test_each_real_folder_trains_as_it_is(run, data, tool):
         "trainer.max_steps=1",
         "output=run",
     )
-    assert scores_in("run")["frames"] == 1
+    assert read_scores("run")["frames"] == 1
 
 
+@pytest.mark.slow
 def test_the_released_kitti_weights_find_the_cars_of_another_sensor_at_once(run, data, imported):
     rewrite_kitti(data / "kitti", root := Path("data"))
     frozen = [
@@ -163,4 +164,4 @@ def test_the_released_kitti_weights_find_the_cars_of_another_sensor_at_once(run,
         *frozen,
         "output=run",
     )
-    assert scores_in("run")["Car/AP"] > 0.7
+    assert read_scores("run")["Car/AP"] > 0.7

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.measure import scores_in
+from pillars import read_scores
 from pillars.geometry import points_in_boxes
 from tests.helpers import QUIET, SMALL_NETWORK, copy_of, reader_of
 
@@ -116,7 +116,7 @@ def test_results_round_trip_and_the_test_split_becomes_a_submission(run, refused
     checkpoint = f"checkpoint={tiny_run / 'checkpoints/best.ckpt'}"
     run(*common, checkpoint, "output=val")
     run(*common, "results=val/results", "output=again")
-    assert scores_in("again") == pytest.approx(scores_in("val"))
+    assert read_scores("again") == pytest.approx(read_scores("val"))
     Path("val/results/000007.txt").unlink()
     assert "lacks 1 of the split's 3 frames" in refused(*common, "results=val/results")
 

@@ -4,14 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.measure import scores_in
 from benchmarks.peers import ask
-from pillars import Detections, read_points
-from pillars.evaluation import Evaluation
+from pillars import Detections, read_points, read_scores
 from pillars.geometry import points_in_boxes
 from pillars.geometry.poses import transform
 from pillars.io.nuscenes import global_boxes
 from pillars.metrics import NuScenesMetric
+from pillars.metrics.evaluation import Evaluation
 from tests.helpers import QUIET, SMALL_NETWORK, assert_same_boxes, copy_of, reader_of
 
 REAL_SCENES = ["scene-0523", "scene-0916"]
@@ -84,6 +83,7 @@ def test_labels_as_detections_come_back_through_the_global_frame(nuscenes):
     ] == pytest.approx([0] * 5, abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", ["anchor", "center"])
 def test_both_heads_train_on_real_keyframes(run, refused, data, head):
     common = [
@@ -122,7 +122,7 @@ def test_the_devkit_accepts_results_from_a_model_without_velocity(
         split="mini_val",
         output=str(path.parent),
     )
-    assert scores_in("val")["NDS"] == pytest.approx(theirs["NDS"], abs=1e-6)
+    assert read_scores("val")["NDS"] == pytest.approx(theirs["NDS"], abs=1e-6)
 
     content = json.loads(path.read_text())
     content["results"].popitem()
@@ -150,7 +150,7 @@ def test_a_partial_download_is_named_and_can_be_scored_but_not_submitted(
         "1 of the 6 point files" in (message := refused(*common)) and "skip_missing=true" in message
     )
     run(*common, "dataset.skip_missing=true", "output=rest")
-    assert (scores_in("rest")["frames"], scores_in("rest")["subset"]) == (3, True)
+    assert (read_scores("rest")["frames"], read_scores("rest")["subset"]) == (3, True)
 
     table = root / "v1.0-mini/sample.json"
     table.write_bytes(table.read_bytes()[:-20])

@@ -4,9 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.measure import scores_in
 from benchmarks.peers import ask
-from pillars import Detections, InputError
+from pillars import Detections, InputError, read_scores
 from pillars.datamodules.augmentation.database import points_of_objects
 from pillars.datamodules.waymo.parquet import ParquetSegment
 from pillars.geometry import points_in_boxes
@@ -109,9 +108,9 @@ def test_results_the_official_scorer_and_the_submission(run, refused, kits, waym
         f"scorer.python={kits}",
         "output=official",
     )
-    assert scores_in("val") == scores_in("run")
-    assert scores_in("val") == pytest.approx(
-        {key: scores_in("official")[key] for key in scores_in("val")}, abs=1e-5
+    assert read_scores("val") == read_scores("run")
+    assert read_scores("val") == pytest.approx(
+        {key: read_scores("official")[key] for key in read_scores("val")}, abs=1e-5
     )
 
     submit = [*evaluate, "split=test", "dataset.submission.account_name=entrant@example.com"]

@@ -1,3 +1,3 @@
+defaults: [center, _self_]
 _target_: pillars_example.stages.DropoutHead
 rate: 0.05
-velocity: ${dataset.velocity}

@@ -1,0 +1,2 @@
+_target_: pillars_example.losses.LogCosh
+sharpness: 9.0

@@ -1,0 +1,1 @@
+"""Support for numba kernels, and memory settings for the CPU."""

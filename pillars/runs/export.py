@@ -1,0 +1,113 @@
+"""Exporting a checkpoint to ONNX, TensorRT or Autoware."""
+
+import sys
+from dataclasses import dataclass
+from importlib.util import find_spec
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pillars.console import say
+from pillars.errors import InputError, require_choice, require_extra
+from pillars.export.checking import (
+    DENSE_POINTS,
+    FP16,
+    FP32,
+    Runner,
+    require_same_boxes,
+    sample_clouds,
+)
+from pillars.inference import Detector
+from pillars.io.files import atomic_file
+from pillars.network import Network
+from pillars.runs.clouds import CloudSettings
+from pillars.runs.folders import new_folder, require_new
+
+_OWN_CLOUDS = 4
+
+
+@dataclass
+class ExportSettings(CloudSettings):
+    """conf/export.yaml explains each."""
+
+    output: str | None
+    target: str
+    precision: str | None
+    reference: str | None
+    capacity: int | None
+    candidates: int
+
+
+def export(settings: ExportSettings) -> None:
+    """Trace the network, check the result against PyTorch, and write it."""
+    require_choice("target", settings.target, ("onnx", "tensorrt", "autoware"))
+    settings.precision = settings.precision or ("fp16" if settings.target == "tensorrt" else "fp32")
+    precisions = ["fp32"] if settings.target == "onnx" else ["fp32", "fp16"]
+    require_choice("precision", settings.precision, precisions)
+    require_new("reference", settings.reference)
+    if sys.version_info >= (3, 15) and find_spec("onnxruntime") is None:
+        raise InputError(
+            "`pillars export` needs onnxruntime, which has no build for Python 3.15. Under Python"
+            ' 3.14, run: pip install ".[export]"'
+        )
+    require_extra("export", "`pillars export`", "onnx", "onnxruntime", "onnxscript")
+    if settings.target != "autoware" and settings.output is not None:
+        require_new("output", output := Path(settings.output))
+        _export(settings, output.parent, output.name)
+        return
+    with new_folder(settings.output, "export") as folder:
+        _export(settings, folder, f"{Path(settings.checkpoint).stem}.onnx")
+
+
+def _export(settings: ExportSettings, folder: Path, name: str) -> None:
+    network = settings.network()
+    own = [(item.name, item.points) for item in settings.first_inputs(network.task, _OWN_CLOUDS)]
+    if settings.capacity is None:
+        settings.capacity = 2**19 if network.task.points.sweeps > 1 else 2**17
+    say("Tracing the network, which takes up to a minute.")
+    files, run_exported = _trace(settings, network, name)
+    # Autoware's files are in fp32 whatever its node is told to build them in.
+    within = FP16 if (settings.target, settings.precision) == ("tensorrt", "fp16") else FP32
+    threshold = getattr(getattr(network.head, "select", None), "score_threshold", 0)
+    most = settings.capacity if settings.target == "tensorrt" else DENSE_POINTS
+    detector, reference = Detector(network), dict[str, Any]()
+    for number, (title, cloud) in enumerate(sample_clouds(network.task, own, most)):
+        found = detector(cloud)
+        gap = require_same_boxes(title, found, run_exported(cloud), threshold, within)
+        closeness = f", within {gap:.0e} of PyTorch's" if gap else ""
+        say(f"  {title}: {len(cloud):,} points, {len(found)} boxes{closeness}")
+        arrays = {
+            "points": cloud,
+            "boxes": found.boxes,
+            "scores": found.scores,
+            "labels": found.labels,
+        }
+        reference |= {f"{number}/{key}": array for key, array in arrays.items()}
+    paths = {folder / name: content for name, content in files.items()}
+    if settings.reference is not None:
+        np.savez_compressed(packed := BytesIO(), **reference)
+        paths[Path(settings.reference)] = packed.getvalue()
+    for path, content in paths.items():
+        with atomic_file(path) as file:
+            file.write(content)
+        say(f"Wrote {path}")
+
+
+def _trace(
+    settings: ExportSettings, network: Network, name: str
+) -> tuple[dict[str, bytes], Runner]:
+    """Imports only now, so that a missing extra or a bad setting is reported at once."""
+    from pillars.export import autoware, portable, tensorrt
+
+    half = settings.precision == "fp16"
+    if settings.target == "autoware":
+        return autoware.export_autoware(network, half)
+    if settings.target == "tensorrt":
+        assert settings.capacity is not None
+        tensorrt.keep_to_candidates(network, settings.candidates)
+        model, run_exported = tensorrt.export_tensorrt(network, settings.capacity, half)
+    else:
+        model, run_exported = portable.export_portable(network)
+    return {name: model.SerializeToString()}, run_exported
