@@ -101,7 +101,7 @@ def latency(_, choice):
     network = load_settings("dataset=kitti", choice).blueprint().build()
     parameters = sum(parameter.numel() for parameter in network.parameters())
     keep_freed_memory()
-    seconds = median_seconds(Detector(network), kitti_clouds()[::17])
+    seconds = median_seconds(Detector(network, adapt=False), kitti_clouds()[::17])
     return True, f"{parameters / 1e6:.2f} M parameters, {1000 * seconds:.0f} ms"
 
 

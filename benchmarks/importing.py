@@ -52,7 +52,7 @@ def before_and_after(jobs, folder):
     ]
     for job, theirs in zip(jobs, ask("mmdet3d", "random_checkpoints", jobs=jobs), strict=True):
         checkpoint = import_checkpoint(Path(job["path"]), None, folder / "unused.ckpt")
-        yield Detector(checkpoint.network())(job["points"]), theirs
+        yield Detector(checkpoint.network(), adapt=False)(job["points"]), theirs
 
 
 if __name__ == "__main__":

@@ -84,7 +84,8 @@ def center():
         checkpoint, peer = import_checkpoint(path, None, path), statistics.median(theirs["seconds"])
     print(f"Ten sweeps, center head. mmdetection3d: {1000 * peer:.0f} ms")
     for precision in precisions_for("cpu"):
-        detector = Detector(checkpoint.network(), precision=precision, calibration=[cloud])
+        network = checkpoint.network()
+        detector = Detector(network, precision=precision, calibration=[cloud], adapt=False)
         stages = timing.median_seconds(detector, [cloud], repeats=9)
         parts = " + ".join(f"{1000 * stages[stage]:.0f}" for stage in timing.STAGES)
         ours = stages[timing.TOTAL]

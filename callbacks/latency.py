@@ -25,6 +25,9 @@ class Latency(pl.Callback):
             return
         reader, device = module.data.evaluation.reader, str(trainer.strategy.root_device)
         clouds = map(reader.points, evenly(range(len(reader)), self.frames))
-        median = 1000 * median_seconds(Detector(deepcopy(module.network), device), clouds)[TOTAL]
+        median = (
+            1000
+            * median_seconds(Detector(deepcopy(module.network), device, adapt=False), clouds)[TOTAL]
+        )
         write_json(Path(trainer.default_root_dir, "latency.json"), {"ms": median, "device": device})
         say(f"Latency: {median:.1f} ms a frame on {device}, in fp32")

@@ -1,14 +1,13 @@
 # What the commands share that run a checkpoint on point files.
-checkpoint: ??? # the model
+defaults: [_sensor, _self_]
+
+checkpoint: ??? # a file, or a published model such as kitti
 input: ??? # a point file, a ROS bag or an MCAP file, or a folder of them
 score_threshold: null # the lowest score to report; by default, the checkpoint's
 
 columns: null # what .bin and .npy files hold; by default, what the training data held
 dtype: null # of .bin files: float16, float32 or float64; likewise
 topic: null # a bag's, if several have clouds
-z_offset: null # added to heights for the model; the boxes come back in the cloud's frame
-intensity_factor: 1.0 # likewise; 0 needs no intensity
-
 painting: # where a painted model gets its class scores
   _target_: pillars.datamodules.painted_files.FilePainter
   maps: null # a painted model's score maps; by default, the folder `scores` in the dataset's root

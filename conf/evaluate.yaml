@@ -1,9 +1,10 @@
 defaults:
   - train
+  - _sensor
   - scorer: builtin # Pillars' own metrics, or the official kit
   - _self_
 
-checkpoint: null # the model to score
+checkpoint: null # the model to score: a file, or a published one such as kitti
 results: null # saved results, to score without a model or point files
 labels: null # a Waymo Objects file, in place of dataset.root
 split: ${dataset.val_split} # the frames to score; by default dataset.val_split

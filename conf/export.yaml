@@ -1,6 +1,6 @@
 defaults: [_clouds, _self_]
 
-input: null # clouds to check the export on, of which the first 4 are used; by default simulated ones
+input: null # your sensor's clouds: their fit is built in, and the first 4 check the export
 output: null # the file to write; for Autoware, a folder
 target: onnx # or tensorrt, autoware
 precision: null # fp32 or fp16; by default fp16 for TensorRT's convolutions, and otherwise fp32

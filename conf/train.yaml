@@ -27,10 +27,11 @@ defaults:
 
 output: null # the run's folder; by default, a new folder under ./outputs
 resume: null # a run's folder, to go on with
-weights: null # a checkpoint to start from
+weights: null # a checkpoint or published model to start from
 trust: null # import paths of the local classes that a checkpoint may build
 config_dir: null # a folder of your own config groups
 cache: ${oc.env:PILLARS_CACHE,null} # where caches go; by default PILLARS_CACHE, or the user's
+adapt: true # level dataset=folder's clouds, and let metric=lidar see every confident box
 seed: 0 # of the weights, the order of frames and augmentation
 compile: false # torch.compile, for a GPU
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pillars.runs.evaluate import evaluate
     from pillars.runs.run import read_scores
     from pillars.runs.train import train
+    from pillars.sensor import SensorFit
     from pillars.structures import Batch, Detections, Frame, Objects
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "InputError",
     "Objects",
     "RunStopped",
+    "SensorFit",
     "evaluate",
     "load_settings",
     "read_points",
@@ -35,6 +37,7 @@ _HOMES = {
     "Grid": "grid",
     "InputError": "errors",
     "RunStopped": "errors",
+    "SensorFit": "sensor",
     "evaluate": "runs.evaluate",
     "load_settings": "config.settings",
     "read_points": "io.points",

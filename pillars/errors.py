@@ -33,14 +33,6 @@ class InputErrors(InputError):
         return list(self.args)
 
 
-class MissingField(InputError):
-    """A point file lacks `fields` that the model takes."""
-
-    def __init__(self, message: str, fields: Sequence[str] = ()) -> None:
-        super().__init__(message)
-        self.fields = fields
-
-
 class RunStopped(RuntimeError):
     """A run ended early: on a signal, on a loss that is not finite, or in a failed job."""
 

@@ -71,6 +71,10 @@ class Reader(ABC):
         objects = self.objects(index) if self.labelled else Objects.of()
         return Frame(self.ids[index], self.points(index), objects, self.ground(index))
 
+    def recording(self, index: int) -> str:
+        """A name that the frames from one mount of one sensor share."""
+        return ""
+
     def point_file(self, index: int) -> Path | None:
         """Where a frame is one file. Camera images are looked for beside it."""
         return None

@@ -125,10 +125,22 @@ class Detections(Rows):
     labels: np.ndarray  # (M,) index into `class_names`
     class_names: tuple[str, ...]
     velocity: np.ndarray | None = None  # (M, 2), if the model predicts it
+    # (M, 4) quaternions w, x, y, z from each box's axes to the cloud's, if the ground is tilted
+    # there. The yaw is then that of the box's length, seen along the cloud's z.
+    rotations: np.ndarray | None = None
 
     @property
     def names(self) -> list[str]:
         return [self.class_names[label] for label in self.labels]
+
+    def with_velocity(self) -> np.ndarray:
+        """The (M, 7) boxes, or (M, 9) if there is a velocity."""
+        return self.boxes if self.velocity is None else np.hstack([self.boxes, self.velocity])
+
+    def with_values(self, values: np.ndarray) -> Self:
+        """With other boxes, given as `with_velocity` gives them."""
+        velocity = None if self.velocity is None else values[:, 7:]
+        return replace(self, boxes=values[:, :7], velocity=velocity)
 
     def moved(self, offset: Any) -> Self:
         """By (3,) metres, in float64 since those may be a map's."""

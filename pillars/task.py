@@ -58,6 +58,9 @@ class PointFormat:
     dtype: str = "float32"  # of the values in a headerless file
     ground: float | None = None  # the height of the ground in the training data, where known
     intensity_top: float | None = None  # the top of its intensity scale, before `scaling`
+    intensity_quantiles: Sequence[float] | None = None  # of its intensity, evenly from 0 to 1
+    field_of_view: float | None = None  # degrees from the range's direction to its widest points
+    level: bool | None = None  # whether its ground was clear and level, where known
 
     def __post_init__(self) -> None:
         require_count("dataset.sweeps", self.sweeps, most=MAX_SWEEPS)
@@ -96,6 +99,20 @@ class Task:
     @property
     def class_names(self) -> tuple[str, ...]:
         return tuple(kind.name for kind in self.classes)
+
+    @property
+    def ground(self) -> float:
+        """The ground's height in the training data, or else that of the lowest anchor's bottom."""
+        if self.points.ground is not None:
+            return self.points.ground
+        return min(kind.z - kind.size[2] / 2 for kind in self.classes)
+
+    @property
+    def is_level(self) -> bool:
+        """Whether the model expects level ground. If that is not known, a tall range says no."""
+        if self.points.level is not None:
+            return self.points.level
+        return 2 <= self.grid.range[5] - self.grid.range[2] <= 10
 
     def to_plain(self) -> dict[str, Any]:
         return asdict(self)

@@ -39,7 +39,7 @@ def test_every_pair_trains_saves_and_predicts(encoder, head):
     Checkpoint(blueprint, network.state_dict(), Path("model.ckpt")).save()
     with torch.no_grad():
         slots = network.decode(network.eval().outputs(batch_of(cloud(300, 1), points)))
-    found = Detector.load("model.ckpt")(spoilt)
+    found = Detector.load("model.ckpt", adapt=False)(spoilt)
     assert found.scores[0] == pytest.approx(slots.scores[1].max().item(), abs=1e-4)
 
 

@@ -56,7 +56,9 @@ def test_empty_things_are_ordinary(head, frames):
     assert all(buffer.isfinite().all() for buffer in network.buffers())
     assert (terms["box"] > 0) == bool(GRID.covers(batch.boxes).any())
     assert len(
-        Detector(network)([batch.points[batch.point_frames == i] for i in range(len(batch))])
+        Detector(network, adapt=False)(
+            [batch.points[batch.point_frames == i] for i in range(len(batch))]
+        )
     ) == len(batch)
 
 
@@ -97,4 +99,4 @@ def test_compiled_training_gives_the_same_gradients(head, monkeypatch):
         sum(network.loss(network.outputs(batch), batch).values()).backward()
         gradients.append(torch.cat([p.grad.flatten() for p in network.parameters()]))
     assert (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[0].norm()
-    assert Detector(network)(cloud(2000)).boxes.shape[1:] == (7,)  # as validation does
+    assert Detector(network, adapt=False)(cloud(2000)).boxes.shape[1:] == (7,)  # as validation does

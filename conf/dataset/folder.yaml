@@ -14,6 +14,7 @@ convention: null # how the boxes differ, as in [degrees,bottom]; null checks tha
 columns: null # what .bin and .npy files hold; for .bin it must be given
 dtype: null # of .bin files; by default float32
 
+adapt: ${adapt} # level each recording, and bring all to one height and intensity scale
 region: null # the [x, y] corners of the labelled area; [] for everywhere
 grid: { range: null, pillar_size: null }
 fields: null

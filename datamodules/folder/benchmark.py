@@ -21,13 +21,13 @@ class FolderBenchmark(LidarBenchmark):
         return found.take(within(found.boxes, region) | on_label)
 
     def write(self, results: Mapping[int, Detections], folder: Path) -> Path:
-        origins = (self.reader.folder.origin(self.reader.ids[index]) for index in results)
-        moved = zip(results, map(Detections.moved, results.values(), origins), strict=True)
-        return super().write(dict(moved), folder)
+        files, ids = self.reader.folder, self.reader.ids
+        moved = {index: files.to_file(ids[index], found) for index, found in results.items()}
+        return super().write(moved, folder)
 
     def read(self, path: Path) -> dict[int, Detections]:
         results = super().read(path)
         for index, found in results.items():
-            boxes = self.reader.folder.from_map(self.reader.ids[index], found.boxes)
+            boxes = self.reader.folder.from_file(self.reader.ids[index], found.boxes)
             results[index] = self.result(index, replace(found, boxes=boxes))
         return results

@@ -17,8 +17,14 @@ from pillars.geometry.ground import ground_under
 from pillars.io.cloud import XYZI, Cloud
 from pillars.io.points import NUSCENES_COLUMNS, is_nuscenes
 from pillars.reader import missing_dataset
-from pillars.sensor.profile import evenly, ground_shift, sample_of, scale_top, with_sensor_stats
-from pillars.task import LAG, PointFormat
+from pillars.sensor.profile import (
+    evenly,
+    ground_of,
+    ground_shift,
+    sample_of,
+    scale_top,
+)
+from pillars.task import LAG
 
 from .files import FolderFiles
 from .recipe import derive_classes, derive_grid, derive_schedule
@@ -63,10 +69,11 @@ def derive_settings(run: Derivation) -> None:
     as_in_training = run.get("split") in (None, run.get("dataset.val_split"))
     listed = folder.splits.frames(run.get("dataset.train_split") if as_in_training else "all")
     frames = [name for name in listed if name in folder.layout.labels]
-    run.notes += folder.notes()
+    run.notes += [*folder.notes(), *folder.placement.notes()]
     labels = _Boxes.of(folder, frames or list(folder.layout.labels))
     clouds = _sample(folder, labels.frames, run.get("dataset.fields"))
-    form = _derive_points(run, list(clouds.values()))
+    _derive_points(run, list(clouds.values()))
+    ground, _ = ground_of([cloud.points for cloud in clouds.values()])
 
     counts = Counter(labels.names.tolist())
     if len(counts) > _MAX_CLASSES and run.get("dataset.classes") is None:
@@ -84,7 +91,7 @@ def derive_settings(run: Derivation) -> None:
         run.notes.append(f"{(~near).sum()} boxes lie outside dataset.region, and are not learned.")
 
     source = run.weights.blueprint.task if run.weights and run.fine_tuning else None
-    shift = 0.0 if source is None else ground_shift(source, form.ground)
+    shift = 0.0 if source is None else ground_shift(source, ground)
     if shift and (levels := run.get("head.anchors")):
         lifted = [[[round(z + shift, 3), *size] for z, *size in shapes] for shapes in levels]
         run.set("head.anchors", lifted, "the checkpoint, on this ground")
@@ -107,7 +114,7 @@ def _open(run: Derivation) -> FolderFiles:
             "A folder has no poses, so dataset.sweeps must be 1. Clouds that are merged already can"
             f" bring each point's age: dataset.fields=[x,y,z,intensity,{LAG}]"
         )
-    keys = ("clouds", "labels", "convention", "columns", "dtype")
+    keys = ("clouds", "labels", "convention", "columns", "dtype", "adapt")
     folder = FolderFiles(root, *(dataset[key] for key in keys))
     if dataset["columns"] is None:
         files = folder.layout.clouds.values()
@@ -133,7 +140,7 @@ def _sample(
     return clouds or {0: folder.cloud(frames[0], fields)}
 
 
-def _derive_points(run: Derivation, clouds: Sequence[Cloud]) -> PointFormat:
+def _derive_points(run: Derivation, clouds: Sequence[Cloud]) -> None:
     def top(name: str) -> float | None:
         columns = (sample_of(c.points)[:, c.fields.index(name)] for c in clouds if name in c.fields)
         return scale_top(np.concatenate([np.zeros(0), *columns]))
@@ -144,7 +151,6 @@ def _derive_points(run: Derivation, clouds: Sequence[Cloud]) -> PointFormat:
     for name in fields[3:]:
         if name not in scaling and name != LAG and (high := top(name)) not in (None, 1):
             run.set(f"dataset.scaling.{name}", float(f"{1 / high:.4g}"), f"a scale up to {high:g}")
-    return with_sensor_stats(PointFormat(XYZI[:3]), (cloud.local() for cloud in clouds))
 
 
 def _stand_on_the_ground(labels: _Boxes, clouds: dict[int, Cloud]) -> bool:
@@ -153,6 +159,6 @@ def _stand_on_the_ground(labels: _Boxes, clouds: dict[int, Cloud]) -> bool:
     for number, cloud in clouds.items():
         boxes = labels.boxes[labels.owners == number]
         bottoms = boxes[:, 2] - boxes[:, 5] / 2
-        gaps.append(abs(ground_under(cloud.local(), boxes) - bottoms) / boxes[:, 5])
+        gaps.append(abs(ground_under(cloud.points, boxes) - bottoms) / boxes[:, 5])
     shares = np.nan_to_num(np.concatenate(gaps), nan=math.inf)
     return bool(len(shares) and np.median(shares) < 0.15)

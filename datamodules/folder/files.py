@@ -1,21 +1,27 @@
 """A folder's clouds and labels, by frame name."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from pillars.errors import require_choice
 from pillars.geometry.conventions import CONVENTIONS, converted
 from pillars.io.cloud import MAP_DISTANCE, Cloud
 from pillars.io.points import read_columns
+from pillars.structures import Detections
+from pillars.task import PointFormat
 
 from .layout import Layout
+from .placement import Placement
 from .splits import Splits
 
 
 class FolderFiles:
-    """`columns` and `dtype` describe headerless files; `convention` lists how boxes differ."""
+    """`columns` and `dtype` describe headerless files; `convention` lists how boxes differ.
+    With `adapt`, clouds and labels are given in the frame that `Placement` chooses."""
 
     def __init__(
         self,
@@ -25,6 +31,7 @@ class FolderFiles:
         convention: str | Sequence[str] | None,
         columns: Sequence[str] | None,
         dtype: str,
+        adapt: bool = True,
     ) -> None:
         self.convention = [convention] if isinstance(convention, str) else list(convention or ())
         for name in self.convention:
@@ -32,28 +39,39 @@ class FolderFiles:
         self.layout = Layout(root, clouds, labels)
         self.splits = Splits(root, self.layout)
         self.columns, self.dtype = columns, dtype
-        self._origins: dict[str, np.ndarray] = {}
+        self.placement = Placement(list(self.layout.clouds), self._for_placement, adapt)
 
     def notes(self) -> list[str]:
         return [*self.layout.faults, *self.layout.notes, *self.splits.notes()]
 
-    def cloud(self, name: str, fields: Sequence[str] | None, optional: Sequence[str] = ()) -> Cloud:
+    def stored(
+        self, name: str, fields: Sequence[str] | None, optional: Sequence[str] = ()
+    ) -> Cloud:
+        """A cloud in its file's frame."""
         path = self.layout.clouds[name]
         return Cloud.of(read_columns(path, self.columns, self.dtype), path, fields, optional)
 
-    def origin(self, name: str) -> np.ndarray:
-        """(3,) what the frame is measured from, in its file's coordinates."""
-        if name not in self._origins:
-            self._origins[name] = self.cloud(name, ["x", "y", "z"]).origin
-        return self._origins[name]
+    def cloud(self, name: str, fields: Sequence[str] | None, optional: Sequence[str] = ()) -> Cloud:
+        """A cloud in the common frame, as float32."""
+        cloud = self.stored(name, fields, optional)
+        fit = self.placement.fit(name, cloud if "intensity" in cloud.fields else None)
+        points = fit.apply(torch.from_numpy(cloud.points), PointFormat(cloud.fields)).numpy()
+        return replace(cloud, points=points)
 
     def labels(self, name: str) -> tuple[list[str], np.ndarray]:
-        """The class names, and the (M, 7) boxes in the frame."""
+        """The class names, and the (M, 7) boxes in the common frame."""
         labels = self.layout.read(name)
-        return labels.names, self.from_map(name, converted(labels.boxes(), self.convention))
+        return labels.names, self.from_file(name, converted(labels.boxes(), self.convention))
 
-    def from_map(self, name: str, boxes: np.ndarray) -> np.ndarray:
-        """Only boxes that are far out can be in map coordinates; the others need no cloud."""
-        if np.abs(boxes[:, :2]).max(initial=0) < MAP_DISTANCE / 2:
-            return boxes
-        return boxes - np.pad(self.origin(name), (0, 4))
+    def from_file(self, name: str, boxes: np.ndarray) -> np.ndarray:
+        """(M, 7) boxes in a cloud's file -> in the common frame."""
+        if not self.placement.adapt and np.abs(boxes[:, :2]).max(initial=0) < MAP_DISTANCE / 2:
+            return boxes  # they are not in a map's coordinates, which spares reading the cloud
+        return self.placement.fit(name).in_model_frame(boxes)
+
+    def to_file(self, name: str, found: Detections) -> Detections:
+        """The inverse of `from_file`."""
+        return self.placement.fit(name).detections_in_cloud_frame(found)
+
+    def _for_placement(self, name: str) -> Cloud:
+        return self.stored(name, None)

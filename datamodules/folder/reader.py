@@ -20,6 +20,7 @@ from pillars.structures import OTHER, Frame, Objects, label_names
 from ..cache import in_threads
 from .benchmark import FolderBenchmark
 from .files import FolderFiles
+from .placement import recording_of
 from .region import polygon, within
 
 _FRAMES_FOR_CONVENTION = 32
@@ -37,11 +38,12 @@ class FolderReader(Reader):
         convention: str | Sequence[str] | None = None,
         region: Sequence[Sequence[float]] | None = None,
         dtype: str = "float32",
+        adapt: bool = True,
     ) -> None:
         super().__init__(split)
         columns = split.task.points.columns
         self.root = self._open_root(root, "folder")
-        self.folder = FolderFiles(self.root, clouds, labels, convention, columns, dtype)
+        self.folder = FolderFiles(self.root, clouds, labels, convention, columns, dtype, adapt)
         self.convention, self.notes = self.folder.convention, self.folder.notes()
         self._checks_convention = convention is None and split.training
         self.region = polygon(region)
@@ -52,9 +54,16 @@ class FolderReader(Reader):
 
     def points(self, index: int) -> np.ndarray:
         form, name = self.split.task.points, self.ids[index]
-        cloud = self.folder.cloud(name, form.sensor_fields, form.fields[len(form.sensor_fields) :])
-        points = cloud.local()
-        if len(cloud.fields) < len(form.fields):  # no lag
+        needed = list(form.sensor_fields)
+        optional = list(form.fields[len(needed) :])
+        # A model from another sensor can do without: the sensor fit takes zeros for no intensity.
+        if needed[3:] == ["intensity"] and self.folder.placement.adapt and not self.split.training:
+            optional.insert(0, needed.pop())
+        cloud = self.folder.cloud(name, needed, optional)
+        points = cloud.points
+        if "intensity" in optional and "intensity" not in cloud.fields:
+            points = np.insert(points, 3, 0, 1)
+        if points.shape[1] < len(form.fields):  # no lag
             points = lone_sweep(points, form.ego_radius)
         count = len(points)
         if self.region is not None:
@@ -77,6 +86,9 @@ class FolderReader(Reader):
         seen = points_in_boxes(frame.points, frame.objects.boxes).any(1)
         objects = replace(frame.objects, labels=np.where(seen, frame.objects.labels, OTHER))
         return replace(frame, objects=objects)
+
+    def recording(self, index: int) -> str:
+        return recording_of(self.ids[index])
 
     def point_file(self, index: int) -> Path:
         return self.folder.layout.clouds[self.ids[index]]

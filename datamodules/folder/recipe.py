@@ -102,15 +102,19 @@ def derive_grid(
     middle = (middle / size).round() * size
     bottom = np.quantile(boxes[:, 2] - boxes[:, 5] / 2, 0.01)
     top = np.quantile(boxes[:, 2] + boxes[:, 5] / 2, 0.99)
+    top = max(
+        top, *(facts["z"] + facts["size"][2] / 2 for facts in classes.values() if "z" in facts)
+    )
     margin = np.median(boxes[:, 5]) / 2
     heights = np.round([bottom - margin, top + margin], 2).tolist()
     if source is not None:
-        heights = [source.grid.range[2] + shift, source.grid.range[5] + shift]
+        low_z, high_z = source.grid.range[2] + shift, source.grid.range[5] + shift
+        heights = [min(low_z, math.floor(10 * bottom) / 10), max(high_z, math.ceil(10 * top) / 10)]
     edges = np.round([*middle - half, heights[0], *middle + half, heights[1]], 5).tolist()
     run.fill(
         "dataset.grid.range",
         edges,
-        "the region; z from the " + ("checkpoint" if source else "boxes"),
+        "the region; z from the " + ("checkpoint and the boxes" if source else "boxes"),
     )
 
 

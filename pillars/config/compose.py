@@ -1,5 +1,6 @@
 """From a command's overrides to plain settings."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -74,7 +75,7 @@ class Request:
         if "config_dir" in config and self.config_dir is not None:
             config["config_dir"] = str(self.config_dir)
         for key in PATH_KEYS:
-            if (path := lookup(config, key)) is not None:
+            if (path := lookup(config, key)) is not None and not self._names_a_model(key, path):
                 assign(config, key, str(absolute(path)))
         return config
 
@@ -88,6 +89,13 @@ class Request:
             yield
         except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
             raise InputError(self._explain(error)) from None
+
+    def _names_a_model(self, key: str, value: object) -> bool:
+        """Whether a checkpoint is given by a bare name, as a published model is."""
+        takes_names = key in ("checkpoint", "weights") and self.command != "import"
+        if not (takes_names and isinstance(value, str) and re.fullmatch(r"[\w-]+", value)):
+            return False
+        return not Path(value).is_file()
 
     def _resolved(self, throw_on_missing: bool) -> Config:
         allow_local_imports(self.config_dir)

@@ -24,6 +24,7 @@ from pillars.config.nested import PARTIAL, TARGET, Config
 from pillars.config.parsing import Count
 from pillars.errors import InputError, suggestion
 from pillars.grid import Grid
+from pillars.interop.published import checkpoint_path
 from pillars.io.files import PathLike, cache_folder
 from pillars.metrics.evaluation import Evaluation
 from pillars.network import STAGES, Network
@@ -65,7 +66,7 @@ def load_settings(*overrides: str, config_dir: PathLike | None = None) -> "RunSe
     return settings
 
 
-@dataclass
+@dataclass(kw_only=True)
 class RunSettings:
     """The settings of a run, one field for each key of `pillars train --help`.
 
@@ -102,6 +103,7 @@ class RunSettings:
     class_loss: Config | None = None
     box_loss: Config | None = None
     scheduler: Config | None = None
+    adapt: bool = True
 
     def __post_init__(self) -> None:
         allow_local_imports(self.config_dir)
@@ -130,9 +132,9 @@ class RunSettings:
         else:
             reader = data.training_batches.reader
         clouds = map(reader.points, evenly(range(len(reader)), _FRAMES_MEASURED))
-        network.task = replace(network.task, points=with_sensor_stats(network.task.points, clouds))
+        network.task = with_sensor_stats(network.task, clouds)
         if self.weights is not None:
-            start_from(Checkpoint.load(self.weights, self.trust), network)
+            start_from(self.load_checkpoint(self.weights), network)
         if self.compile:
             network.compile_dense_stages()
         # A logger's own settings may hold a password.
@@ -142,6 +144,7 @@ class RunSettings:
             network,
             self.schedule(),
             self.seed,
+            adapt=self.adapt,
             sync_batchnorm=self.trainer["sync_batchnorm"],
             settings=logged,
         )
@@ -165,6 +168,10 @@ class RunSettings:
         )
         return data
 
+    def load_checkpoint(self, name: str, score_threshold: float | None = None) -> Checkpoint:
+        """A file, or a published model."""
+        return Checkpoint.load(checkpoint_path(name, self.cache), self.trust, score_threshold)
+
     def show(self, derivation: Derivation) -> None:
         derivation.show_entries()
         derivation.show_notes()
@@ -174,7 +181,7 @@ class RunSettings:
         if (function := self.dataset.get("derive")) is None:
             return {}
         path = vars(self).get("checkpoint") or self.weights
-        weights = None if path is None else Checkpoint.load(path, self.trust)
+        weights = None if path is None else self.load_checkpoint(path)
         derivation = Derivation(vars(self), weights, path is not None and path == self.weights)
         if self.typed is not None:
             derivation.adopt_network(self.typed)

@@ -27,8 +27,13 @@ class Boxes(Rows):
     boxes: np.ndarray  # (M, 7)
     labels: np.ndarray  # (M,)
     points: np.ndarray  # (M,) how many each holds, or UNKNOWN
+    cut: np.ndarray  # (M,) how many of those lie above or below the range
     in_range: np.ndarray  # (M,)
     frames: np.ndarray  # (M,) index in its split
+
+    def share_cut(self) -> float:
+        """Of their points, those that lie above or below the range."""
+        return float(self.cut.sum() / max(self.points[self.points != UNKNOWN].sum(), 1))
 
 
 @dataclass(eq=False)
@@ -80,13 +85,17 @@ class Census:
 
     def _rows(self, index: int, objects: Objects, points: np.ndarray | None) -> Boxes:
         boxes, held = objects.boxes, np.full(len(objects), UNKNOWN, np.int32)
+        grid, cut = self.reader.split.task.grid, np.zeros(len(boxes), np.int32)
         if points is not None:
+            beyond = (points[:, 2] < grid.range[2]) | (points[:, 2] >= grid.range[5])
             for start in range(0, len(boxes), _BOXES_AT_ONCE):
                 rows = slice(start, start + _BOXES_AT_ONCE)
-                held[rows] = list(map(np.count_nonzero, points_in_boxes(points, boxes[rows])))
-        reached = in_range(boxes, self.reader.split.task.grid)
+                inside = points_in_boxes(points, boxes[rows])
+                held[rows] = list(map(np.count_nonzero, inside))
+                cut[rows] = inside[:, beyond].sum(1)
+        reached = in_range(boxes, grid)
         frames = np.full(len(boxes), index, np.int32)
-        return Boxes(boxes, objects.labels.astype(np.int16), held, reached, frames)
+        return Boxes(boxes, objects.labels.astype(np.int16), held, cut, reached, frames)
 
     def _attempt[T](self, read: Callable[[], T]) -> T | None:
         try:

@@ -114,6 +114,13 @@ class Inspection:
             if absent := [name for n, name in enumerate(self.task.class_names) if n not in present]:
                 yield "Warning", f"{split.name} has no box in range of {', '.join(absent)}."
         for label, kind in enumerate(self.task.classes):
+            if (cut := self.of_class(label).share_cut()) > _MANY:
+                low, high = self.task.grid.range[2::3]
+                yield (
+                    "Warning",
+                    f"{kind.name}: {cut:.0%} of the points in its boxes lie outside the heights of"
+                    f" dataset.grid.range, {low:g} to {high:g} m.",
+                )
             if len(ious := self.coverage(label)) and (poor := (ious < kind.match[1]).mean()) > 0.5:
                 size = np.median(self.of_class(label).boxes[:, 3:6], 0)
                 yield (

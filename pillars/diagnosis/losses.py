@@ -30,8 +30,8 @@ _STEPS = {
     ),
     "near": (
         "With a detection nearby",
-        "have no detection nearby. Train for longer, or lower the score threshold; on another"
-        " sensor's data, check the ground's height and the intensity's scale.",
+        "have no detection nearby. The model may need more training or a lower score threshold;"
+        " on another sensor's data, check the sensor fit or fine-tune.",
     ),
     "class": ("Of the right class", "were detected as another class. Check the classes' names."),
     "overlap": ("Whose footprint overlaps enough", "have a detection that overlaps too little."),

@@ -19,7 +19,10 @@ from pillars.viz.recording import Recording
 
 _PRINTED, _LISTED = 20, 200  # bad files and lines, in the terminal and on the page
 _DOUBTS = 50  # of each kind
-_CLASSES = "Sizes (length, width, height) and points per box are medians."
+_CLASSES = (
+    "Sizes (length, width, height) and points per box are medians. Cut points lie above or below"
+    " the range."
+)
 _ANCHORS = (
     "The median overlap of a box with its best anchor. A box below the upper threshold is learned"
     " by its best anchor alone, if at all."

@@ -45,9 +45,9 @@ def class_table(inspection: Inspection) -> Table:
         counts = (f"{(split.boxes.labels == label).sum():,}" for split in inspection.splits)
         size = sides(np.median(own.boxes[:, 3:6], 0)) if len(own) else "-"
         faults = (_share(mask, "bad") for mask in (held == 0, ~own.in_range))
-        rows.append([name, *counts, size, _median(held, ",.0f"), *faults])
+        rows.append([name, *counts, size, _median(held, ",.0f"), *faults, _lost(own.share_cut())])
     splits = (split.name for split in inspection.splits)
-    return ["Class", *splits, "Size (m)", "Points", "Empty", "Out of range"], rows
+    return ["Class", *splits, "Size (m)", "Points", "Empty", "Out of range", "Points cut"], rows
 
 
 def anchor_table(inspection: Inspection) -> Table:

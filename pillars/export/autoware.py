@@ -14,6 +14,7 @@ import yaml
 from torch import Tensor, nn
 
 from pillars.encoders.caps import Caps
+from pillars.errors import InputError
 from pillars.export.autoware_node import CHANNELS, FEATURES, OUTPUTS, SLOTS, Node
 from pillars.export.autoware_parameters import (
     ENCODER,
@@ -28,10 +29,30 @@ from pillars.export.checking import Runner
 from pillars.export.tracing import described, session_of, traced
 from pillars.heads.selection import MAX_LOG_SIZE, Selection
 from pillars.network import Network
+from pillars.sensor import SensorFit
 from pillars.sensor.profile import ground_shift
 from pillars.structures import Detections
+from pillars.task import Task
 
 _OPSET = 17  # the last that TensorRT 8.6 knows
+_SAME_GROUND = 0.35  # metres
+
+
+def require_no_fit(fit: SensorFit, task: Task) -> None:
+    """The node prepares the points itself. Its frame has the ground at z = 0, which is allowed."""
+    held = fit.z_offset == 0 or abs((fit.z_offset or 0) + ground_shift(task, 0.0)) < _SAME_GROUND
+    lacking = {
+        "other units": fit.units != 1,
+        "a tilt": fit.is_tilted,
+        "a z_offset": not held,
+        "a change of intensity": fit.changes_intensity,
+        "turns": fit.turns != 1,
+    }
+    if needs := [name for name, needed in lacking.items() if needed]:
+        raise InputError(
+            f"Autoware's node builds the pillars, so its files cannot hold {', '.join(needs)}."
+            " Check on clouds in the node's frame, give adapt=false, or use target=onnx."
+        )
 
 
 def export_autoware(network: Network, half: bool) -> tuple[dict[str, bytes], Runner]:

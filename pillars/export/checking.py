@@ -1,7 +1,7 @@
 """Comparing an exported graph's final boxes with PyTorch's."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -9,6 +9,8 @@ import torch
 
 from pillars.errors import InputError
 from pillars.geometry import iou_bev, wrap_angle
+from pillars.geometry.poses import transform
+from pillars.sensor.fit import AS_IT_IS, SensorFit
 from pillars.simulation.samples import simulated_clouds
 from pillars.structures import Detections
 from pillars.task import Task
@@ -30,20 +32,42 @@ class Tolerance:
 FP32, FP16 = Tolerance(2e-3, 1e-3, 0.02), Tolerance(0.05, 0.02, 0.1)
 
 
-def sample_clouds(task: Task, own: Iterable[Named], most: int = DENSE_POINTS) -> Iterator[Named]:
-    """The user's or else simulated ones; then an empty one, and one of `most` points that
-    overfills pillars and spills out of range."""
+def sample_clouds(
+    task: Task, own: Iterable[Named], most: int = DENSE_POINTS, fit: SensorFit = AS_IT_IS
+) -> Iterator[Named]:
+    """The user's, or else simulated ones from the sensor that `fit` is for; then an empty one, and
+    one of `most` points that overfills pillars and spills out of range."""
     clouds = list(own) or [
-        (f"simulated street {number + 1}", cloud.numpy()[:: -(-len(cloud) // most)])
+        (
+            f"simulated street {number + 1}",
+            _unfitted(cloud.numpy()[:: -(-len(cloud) // most)], fit, task),
+        )
         for number, cloud in enumerate(islice(simulated_clouds(task), 2))
     ]
     yield from clouds
     fullest, random = max((cloud for _, cloud in clouds), key=len), np.random.default_rng(0)
     yield "an empty cloud", fullest[:0]
     dense = np.resize(fullest, (most, fullest.shape[1]))
-    dense[:, :3] += random.normal(0, 0.03, (most, 3))
+    dense[:, :3] += random.normal(0, 0.03 / (fit.units or 1), (most, 3))
     dense[::1000, :3] *= 100
     yield "a very dense cloud", dense
+
+
+def _unfitted(points: np.ndarray, fit: SensorFit, task: Task) -> np.ndarray:
+    points = points.copy()
+    points[:, :3] = transform(points[:, :3], np.linalg.inv(fit.model_from_cloud())) / (
+        fit.units or 1
+    )
+    if "intensity" in task.points.fields:
+        points[:, task.points.fields.index("intensity")] /= fit.intensity_factor or 1
+    return points
+
+
+def in_metres(found: Detections, fit: SensorFit) -> Detections:
+    """So that one tolerance serves any units."""
+    unit = fit.units or 1
+    velocity = None if found.velocity is None else found.velocity * unit
+    return replace(found, boxes=found.boxes * [*[unit] * 6, 1], velocity=velocity)
 
 
 def require_same_boxes(
@@ -92,10 +116,7 @@ def _is_tied(scores: np.ndarray) -> np.ndarray:
 
 def box_gaps(ours: Detections, theirs: Detections) -> np.ndarray:
     """(N, M) the largest difference in any value of two boxes; infinite across classes."""
-    first, second = (
-        found.boxes if found.velocity is None else np.hstack([found.boxes, found.velocity])
-        for found in (ours, theirs)
-    )
+    first, second = ours.with_velocity(), theirs.with_velocity()
     gaps = first[:, None] - second
     gaps[..., 3:6] /= np.maximum(first[:, None, 3:6] / 10, 1)
     gaps[..., 6] = wrap_angle(gaps[..., 6])

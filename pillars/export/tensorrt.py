@@ -1,6 +1,7 @@
 """A graph of fixed shapes, within the operators and limits that TensorRT publishes."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntFlag
 from typing import Any
@@ -12,11 +13,12 @@ from torch import Tensor, nn
 
 from pillars.errors import InputError, require_count
 from pillars.export.checking import Runner
-from pillars.export.portable import output_names, ranked
+from pillars.export.portable import detected, final_outputs, fitted, output_names
 from pillars.export.retyping import require_tensorrt_support, retyped
 from pillars.export.tracing import described, session_of, traced
 from pillars.heads.selection import Selection
 from pillars.network import Network
+from pillars.sensor.fit import AS_IT_IS, SensorFit
 from pillars.structures import Detections
 
 MOST_RANKED = 3839  # TopK's K must be under 3,840
@@ -31,25 +33,42 @@ class Status(IntFlag):
     SCATTER_DOES_NOT_REDUCE = 8  # as before TensorRT 10; no box can be trusted
 
 
-def keep_to_candidates(network: Network, most: int) -> None:
-    """Suppression in a fixed graph compares every pair, so it has to be given few."""
+def keep_to_candidates(network: Network, most: int, adapt: bool = False) -> None:
+    """Suppression in a fixed graph compares every pair, so it has to be given few. With `adapt`,
+    a model whose own limits are lower gets that many candidates and boxes."""
     require_count("candidates", most, most=MOST_RANKED)
     head: Any = network.head
-    if isinstance(select := getattr(head, "select", None), Selection) and select.candidates > most:
-        head.select = _Fewer(**vars(replace(select, candidates=most)))
+    if isinstance(select := getattr(head, "select", None), Selection):
+        if adapt:
+            select = replace(select, max_boxes=max(select.max_boxes, most))
+        if adapt or select.candidates > most:
+            head.select = _Fewer(**vars(replace(select, candidates=most)))
 
 
-def export_tensorrt(network: Network, capacity: int, half: bool) -> tuple[ModelProto, Runner]:
-    """For clouds of up to `capacity` points. With `half`, only the convolutions are in fp16."""
+def export_tensorrt(
+    network: Network,
+    capacity: int,
+    half: bool,
+    fit: SensorFit = AS_IT_IS,
+    fields: Sequence[str] | None = None,
+) -> tuple[ModelProto, Runner]:
+    """For raw clouds of up to `capacity` points. With `half`, only the convolutions are in fp16."""
     network.require_static_shapes("exported")
     require_count("capacity", capacity, least=1000, most=2**22)
-    width = len(network.task.points.fields)
+    if fit.turns != 1:
+        raise InputError(
+            "A TensorRT graph cannot turn a forward-looking model all round. Give turns=1 to search"
+            " only the model's own range, or use target=onnx."
+        )
+    fields, names = fields or network.task.points.fields, output_names(network, fit)
+    width = len(fields)
     inputs = {"points": torch.zeros(capacity, width), "count": torch.zeros(1, dtype=torch.int32)}
-    graph = _Graph(network.with_units(lambda _, unit: unit.folded()))
-    model = traced(graph, inputs, [*output_names(network), "status"])
+    graph = _Graph(network.with_units(lambda _, unit: unit.folded()), fit, fields)
+    model = traced(graph, inputs, [*names, "status"])
     flags = {flag.value: str(flag.name).lower() for flag in Status}
     proto = retyped(
-        described(model, network.task, status=flags), TensorProto.FLOAT16 if half else None
+        described(model, network.task, fit, fields, status=flags),
+        TensorProto.FLOAT16 if half else None,
     )
     require_tensorrt_support(proto, MOST_RANKED)
     session = session_of(proto)
@@ -60,13 +79,14 @@ def export_tensorrt(network: Network, capacity: int, half: bool) -> tuple[ModelP
         points = np.ones((capacity, width), np.float32)  # stale rows must not count
         points[: len(cloud)] = cloud
         feed = {"points": points, "count": np.array([len(cloud)], np.int32)}
-        boxes, scores, labels, *velocity, status = session.run(None, feed)
+        *outputs, status = session.run(None, feed)
         if status[0]:
             warnings.warn(
                 f"A sample cloud gave the status {Status(int(status[0])).name}.", stacklevel=1
             )
-        found = Detections(boxes, scores, labels, network.task.class_names, *velocity)
-        return found.take(scores > 0)
+        named = dict(zip(names, outputs, strict=True))
+        found = Detections(**named, class_names=network.task.class_names)
+        return found.take(found.scores > 0)
 
     return proto, run
 
@@ -85,17 +105,21 @@ class _Fewer(Selection):
 
 
 class _Graph(nn.Module):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, fit: SensorFit, fields: Sequence[str]) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.fit, self.fields = network, fit, fields
 
     def forward(self, points: Tensor, count: Tensor) -> list[Tensor]:
         overflows = getattr(getattr(self.network.head, "select", None), "overflows", [])
         used = torch.arange(len(points), dtype=torch.int32) < count
-        slots, outputs = ranked(
-            self.network, torch.where(used[:, None], points, torch.nan), MOST_RANKED
+        cloud = torch.where(used[:, None], points, torch.nan)
+        slots = detected(
+            self.network, fitted(cloud, self.fields, self.fit, self.network.task.points)
         )
-        outputs[2] = outputs[2].int()
+        scores = torch.where(slots.filled, slots.scores, 0)[0]
+        scores, order = scores.topk(min(len(scores), MOST_RANKED))
+        boxes, labels = slots.boxes[0][order], slots.labels[0][order].int()
+        outputs = final_outputs(boxes, scores, labels, self.fit)
         twice = (count * 0 + 1).float().expand(2)
         summed = torch.zeros(1).scatter_add(0, torch.zeros(2).long(), twice)
         crowded = torch.stack([slots.filled.sum() > MOST_RANKED, *overflows])

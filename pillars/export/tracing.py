@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from pillars.errors import InputError
 from pillars.network import STAGES, Network
+from pillars.sensor.fit import AS_IT_IS, SensorFit
 from pillars.task import LAG, Task
 
 OPSET = 18  # the first whose scatter can take a maximum
@@ -53,20 +54,24 @@ def name_rows(values: Sequence[Any], name: str) -> None:
         value.shape = ir.Shape([name, *value.shape[1:]])
 
 
-def described(model: ir.Model, task: Task, **more: Any) -> ModelProto:
+def described(
+    model: ir.Model, task: Task, fit: SensorFit = AS_IT_IS, fields: Sequence[str] = (), **more: Any
+) -> ModelProto:
     """With all that a program needs to feed it and to read its boxes, each entry as JSON."""
     form = task.points
     facts = {
-        "fields": list(form.fields),
+        "fields": list(fields or form.fields),
+        "sensor": fit.to_plain(),
         "classes": task.class_names,
         "grid": asdict(task.grid),
         "file": {"columns": list(form.columns), "dtype": form.dtype},
         "training_data": {"ground_z": form.ground, "intensity_top": form.intensity_top},
         "conventions": {
-            "points": "metres, z up, unscaled; rows out of range or not finite are ignored",
+            "points": "unscaled, from the sensor that `sensor` fits; NaN rows are ignored",
             "boxes": "x, y, z of the centre, length, width, height, yaw, by falling score",
             "yaw": "radians, counter-clockwise from +x",
-            "velocity": "along x and y, in m/s",
+            "velocity": "along x and y, per second",
+            "rotations": "quaternions w, x, y, z from each box's axes to the cloud's",
         },
     }
     if LAG in form.fields:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pillars.errors import InputError, require_choice
+from pillars.heads.selection import keep_confident_boxes
 from pillars.inference.calibration import quantise
 from pillars.inference.flips import with_flips
 from pillars.inference.graphs import StaticGraphs
@@ -33,6 +34,7 @@ class Engine:
 
     flip: average over mirror images. compile: run static graphs, as a GPU wants.
     calibration: (N, D) clouds that set int8's ranges; by default simulated ones.
+    keep_confident: let the head's limits on candidates and boxes drop no confident box.
     """
 
     def __init__(
@@ -43,6 +45,7 @@ class Engine:
         flip: bool = False,
         compile: bool = False,
         calibration: Iterable[Tensor] | None = None,
+        keep_confident: bool = False,
     ) -> None:
         require_choice("precision", precision, _DTYPES)
         self.device = next(network.parameters()).device
@@ -59,6 +62,8 @@ class Engine:
             return folded
 
         self.network = network.with_units(convert)
+        if keep_confident:
+            keep_confident_boxes(self.network.head)
         if self.precision == "int8":
             quantise(
                 self.network, simulated_clouds(network.task) if calibration is None else calibration

@@ -9,20 +9,38 @@ import numpy as np
 from pillars.errors import InputError
 from pillars.geometry.poses import merge_sweeps
 from pillars.inference.inputs import Cloud, as_cloud
+from pillars.sensor import RecordingFit, SensorFit
+from pillars.sensor.estimation import CLOUDS
 from pillars.structures import Detections
-from pillars.task import MAX_LAG, PointFormat
+from pillars.task import LAG, MAX_LAG, Task
 
 
 class Stream:
-    """Merges each cloud with the ones before it, as training did, and detects in the result."""
+    """Merges each cloud with the ones before it, as training did, and detects in the result.
 
-    def __init__(self, detect: Callable[[Cloud], Detections], form: PointFormat) -> None:
-        self.detect, self.form = detect, form
-        self._history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=form.sweeps)
+    The sensor is fitted on the first few clouds, and that fit then holds.
+    """
+
+    def __init__(
+        self, detect: Callable[[Cloud, SensorFit], Detections], task: Task, stated: SensorFit
+    ) -> None:
+        self.detect, self.task, self.form, self.stated = detect, task, task.points, stated
+        self._history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(
+            maxlen=task.points.sweeps
+        )
+        self._first: list[np.ndarray] = []
+        self._seen = 0
 
     def __call__(self, points: Cloud, pose: Any, time: float) -> Detections:
         """`pose` is the (4, 4) world_from_sensor, and `time` is in seconds."""
-        return self.detect(self.merge(points, pose, time))
+        merged = self.merge(points, pose, time)
+        if self.stated.is_complete:
+            return self.detect(merged, self.stated)
+        if self._seen < CLOUDS:
+            self._recording = RecordingFit(self.task, [*self._first, merged], self.stated)
+            self._seen += 1
+            self._first = [*self._first, merged] if self._seen < CLOUDS else []
+        return self.detect(merged, self._recording.of_cloud(merged))
 
     def merge(self, points: Cloud, pose: Any, time: float) -> np.ndarray:
         """Add a cloud to the history -> the (N, D) network input."""
@@ -38,6 +56,8 @@ class Stream:
                 f" {gap:g}. After a break, start a new stream."
             )
         self._history.appendleft((cloud, pose, time))
+        if LAG not in form.fields:
+            return cloud
         recent = [entry for entry in self._history if time - entry[2] <= MAX_LAG]
         clouds, poses, times = zip(*recent, strict=True)
         merged = merge_sweeps(clouds, np.stack(poses), [time - t for t in times], form.ego_radius)

@@ -16,7 +16,17 @@ from pillars.task import ObjectClass, PointFormat
 _NORMS = ("BN", "BN1d", "BN2d", "SyncBN", "naiveSyncBN1d", "naiveSyncBN2d")
 Classes = Sequence[ObjectClass]
 DATASETS = {"KittiDataset": "kitti", "NuScenesDataset": "nuscenes", "WaymoDataset": "waymo"}
-_SENSORS = {"KittiDataset": (-1.7, 1.0), "NuScenesDataset": (-1.8, 255.0)}  # ground, intensity
+_KITTI_INTENSITY = [0, 0, 0, 0, 7, 12, 16, 18, 20, 21, 24, 26, 27, 29, 30, 31, 33, 35, 38, 43, 99]
+# Measured on frames of each dataset.
+_SENSORS: dict[str, dict[str, Any]] = {
+    "KittiDataset": {
+        "ground": -1.7,
+        "field_of_view": 43.0,  # the camera's
+        "intensity_top": 1.0,
+        "intensity_quantiles": [percent / 100 for percent in _KITTI_INTENSITY],
+    },
+    "NuScenesDataset": {"ground": -1.8, "intensity_top": 255.0},
+}
 
 
 def pillar_grid(extent: Sequence[float], section: Section, key: str) -> Grid:
@@ -53,10 +63,11 @@ def typical_classes(names: Sequence[str], dataset: str | None) -> list[ObjectCla
 
 
 def with_sensor(points: PointFormat, dataset: str | None) -> PointFormat:
-    ground, top = _SENSORS.get(dataset or "", (None, None))
-    return replace(
-        points, ground=ground, intensity_top=top if "intensity" in points.fields else None
-    )
+    """The points with the facts of a known dataset's sensor."""
+    facts = _SENSORS.get(dataset or "", {})
+    if "intensity" not in points.fields:
+        facts = {name: value for name, value in facts.items() if "intensity" not in name}
+    return replace(points, **facts)
 
 
 def grouped(classes: Sequence[ObjectClass], groups: Sequence[Sequence[str]]) -> list[ObjectClass]:

@@ -1,4 +1,5 @@
-"""Detections as JSON: frame id -> a list of {"label", "score", "box"}, with "velocity" if any."""
+"""Detections as JSON: frame id -> a list of {"label", "score", "box"}, with "velocity" and
+"rotation" where there are any."""
 
 from collections.abc import Iterable, Mapping
 from itertools import chain
@@ -18,6 +19,7 @@ class _Box(msgspec.Struct, omit_defaults=True):
     score: float
     box: tuple[float, float, float, float, float, float, float]
     velocity: tuple[float, float] | None = None
+    rotation: tuple[float, float, float, float] | None = None
 
 
 def write_boxes(
@@ -40,8 +42,10 @@ def read_boxes(path: Path) -> dict[str, Detections]:
 
 
 def _rows(found: Detections) -> list[_Box]:
-    arrays = [found.scores, found.boxes, *([] if found.velocity is None else [found.velocity])]
-    columns = (array.astype(float).round(6).tolist() for array in arrays)
+    arrays = found.scores, found.boxes, found.velocity, found.rotations
+    columns = (
+        [None] * len(found) if a is None else a.astype(float).round(6).tolist() for a in arrays
+    )
     return [_Box(*row) for row in zip(found.names, *columns, strict=True)]
 
 

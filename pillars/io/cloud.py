@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pillars.errors import MALFORMED, InputError, MissingField, reported_as
+from pillars.errors import MALFORMED, InputError, reported_as
 from pillars.geometry.ground import ground_height
 from pillars.task import LAG, MAX_LAG
 
@@ -46,8 +46,7 @@ class Cloud:
             fields, optional = XYZI[:3], ["intensity", *optional]
         fields = [*fields, *(name for name in optional if name.lower() in stored)]
         if missing := [name for name in fields if name.lower() not in stored]:
-            message = f"{source} has no {', '.join(missing)}. It holds {', '.join(stored)}."
-            raise MissingField(message, missing)
+            raise InputError(f"{source} has no {', '.join(missing)}. It holds {', '.join(stored)}.")
         columns = [np.asarray(stored[name.lower()]) for name in fields]
         wide = any(map(_outgrows_float32, fields, columns))
         points = np.empty((len(columns[0]), len(fields)), np.float64 if wide else np.float32)
@@ -76,12 +75,6 @@ class Cloud:
             return np.zeros(3)
         ground = np.nan_to_num(ground_height(self.points), nan=middle[2])
         return np.array([*middle[:2].round(), round(float(ground), 2)])
-
-    def local(self) -> np.ndarray:
-        """(N, D) float32, measured from `origin`."""
-        if not self.origin.any():
-            return self.points.astype(np.float32, copy=False)
-        return (self.points - np.pad(self.origin, (0, len(self.fields) - 3))).astype(np.float32)
 
 
 def finite_rows(points: np.ndarray) -> np.ndarray:

@@ -14,21 +14,25 @@ from pillars.structures import Detections
 FOLDERS = {"sustechpoints": ("lidar", "label"), "labelcloud": ("pointclouds", "labels")}
 
 
-def write_prelabels(tool: str, root: Path, name: str, cloud: Cloud, found: Detections) -> None:
-    """`found` is in the cloud's local frame. Neither tool takes map coordinates, so both files
-    are written in that frame, and `origins/` says where it lies."""
+def write_prelabels(
+    tool: str, root: Path, name: str, cloud: Cloud, found: Detections, origin: np.ndarray
+) -> None:
+    """Neither tool takes map coordinates, so both files are measured from the (3,) `origin`, which
+    is then kept in `origins/`."""
     clouds, labels = FOLDERS[tool]
     name = name.replace("/", "__")  # neither looks into folders
     path = Path(clouds, f"{name}.pcd")
     fields = [field for field in XYZI if field in cloud.fields]
-    write_pcd(root / path, cloud.local()[:, [cloud.fields.index(f) for f in fields]], fields)
-    if np.any(cloud.origin):
-        write_json(root / "origins" / f"{name}.json", cloud.origin.tolist())
+    points = cloud.points[:, [cloud.fields.index(field) for field in fields]]
+    write_pcd(root / path, points - np.pad(origin, (0, len(fields) - 3)), fields)
+    if np.any(origin):
+        write_json(root / "origins" / f"{name}.json", origin.tolist())
+    found = found.moved(-origin)
     write_json(
         root / labels / f"{name}.json",
-        tools.sustechpoints_labels(found.names, found.boxes)
+        tools.sustechpoints_labels(found)
         if tool == "sustechpoints"
-        else tools.labelcloud_labels(found.names, found.boxes, path),
+        else tools.labelcloud_labels(found, path),
     )
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 
 from pillars.errors import InputError
@@ -57,6 +58,19 @@ class Sources:
                 yield name, error
             except OSError as error:
                 yield name, InputError(f"{path} cannot be read: {error.strerror}.")
+
+    def recordings(self) -> dict[str, "Sources"]:
+        """The sources of each bag, and of each folder's other files, by a name for it."""
+        groups: dict[str, dict[str, Path]] = {}
+        for name, path in self.files.items():
+            recording = name if bags.is_bag(path) else name.rpartition("/")[0]
+            groups.setdefault(recording, {})[name] = path
+        return {name: self.only(files) for name, files in groups.items()}
+
+    def only(self, files: dict[str, Path]) -> "Sources":
+        part = copy(self)
+        part.files = files
+        return part
 
     def _stored(self, path: Path) -> Columns:
         if is_nuscenes(path):

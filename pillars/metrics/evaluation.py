@@ -39,6 +39,11 @@ class Evaluation:
         self.scores: Scores = {}  # the latest
         self.scored: Mapping[int, Any] = {}  # the results behind them
 
+    @property
+    def is_benchmark(self) -> bool:
+        """Whether the metric is official, and so needs a model's own range and limits on boxes."""
+        return self.metric.benchmark != "lidar"
+
     def add(self, index: int, found: Detections) -> None:
         found = found.for_classes(self.reader.split.task.class_names)
         self._add_result(index, self.benchmark.result(index, found), index)

@@ -34,14 +34,23 @@ def benchmark(settings: BenchmarkSettings) -> None:
     require_new("output", settings.output)
     keep_freed_memory()
     network, wanted = settings.network(), settings.precision
-    clouds = [item.points for item in settings.first_inputs(network.task, settings.clouds)]
-    if not clouds:
+    items = settings.first_inputs(network.task, settings.clouds)
+    clouds = [item.points for item in items]
+    if not items:
         clouds = [cloud.numpy() for cloud in simulated_clouds(network.task)][: settings.clouds]
+    # Without `adapt`, only the feed moves a map's coordinates.
+    fit = items[0].fit if items and not settings.adapt else settings.stated()
     precisions = [wanted] if isinstance(wanted, str) else wanted or precisions_for(settings.device)
     times = {}
     for precision in precisions:
         detector = Detector(
-            network, settings.device, precision, compile=settings.compile, calibration=clouds
+            network,
+            settings.device,
+            precision,
+            compile=settings.compile,
+            calibration=clouds,
+            adapt=settings.adapt,
+            fit=fit,
         )
         seconds = median_seconds(detector, clouds, settings.repeats)
         times[detector.precision] = {stage: 1000 * value for stage, value in seconds.items()}
@@ -55,4 +64,6 @@ def benchmark(settings: BenchmarkSettings) -> None:
     title = f"Medians over {len(clouds)} {kind} of about {size:,} points, on {hardware}"
     show_table(title, ["", *times], rows)
     if settings.output is not None:
-        write_json(Path(settings.output), {"title": title, "milliseconds": times})
+        sensor = (items[0].fit if items else fit).to_plain()
+        content = {"title": title, "milliseconds": times, "sensor": sensor}
+        write_json(Path(settings.output), content)

@@ -1,27 +1,25 @@
 """The settings of the commands that run a checkpoint on point files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
-
-from msgspec import Meta
 
 from pillars.checkpoint import Checkpoint
 from pillars.config.instantiate import instantiate
 from pillars.config.nested import Config
 from pillars.errors import InputError
-from pillars.inference.inputs import model_input
+from pillars.interop.published import checkpoint_path
 from pillars.io.sources import Sources
 from pillars.network import Network
 from pillars.plugins import allow_local_imports
 from pillars.runs.feeding import Feed, Input
+from pillars.runs.sensors import Fits, SensorSettings
 from pillars.task import LAG, Task
 
 
 @dataclass
-class CloudSettings:
+class CloudSettings(SensorSettings):
     """conf/_clouds.yaml explains each."""
 
     checkpoint: str
@@ -30,15 +28,15 @@ class CloudSettings:
     columns: list[str] | None
     dtype: str | None
     topic: str | None
-    z_offset: float | None
-    intensity_factor: Annotated[float, Meta(ge=0)]
     painting: Config
     trust: str | list[str] | None
     config_dir: str | None
 
     def network(self) -> Network:
         allow_local_imports(self.config_dir)
-        return Checkpoint.load(self.checkpoint, self.trust, self.score_threshold).network()
+        return Checkpoint.load(
+            checkpoint_path(self.checkpoint), self.trust, self.score_threshold
+        ).network()
 
     def feed(self, task: Task, optional: Sequence[str] = ()) -> Feed:
         if self.input is None:
@@ -48,26 +46,28 @@ class CloudSettings:
         painter = instantiate(
             "painting", self.painting, fields=fields, columns=columns or form.columns
         )
-        optional = [*[LAG] * (LAG in form.fields and not painter.painted), *optional]
-        needed = [f for f in painter.stored_fields if f != "intensity" or self.intensity_factor]
+        stated, needed = self.stated(), list(painter.stored_fields)
+        if "intensity" in needed and not stated.intensity_factor:
+            needed.remove("intensity")
+            optional = ["intensity", *optional]
+        if LAG in form.fields and not painter.painted:
+            optional = [*optional, LAG]
         sources = Sources(
             Path(self.input),
             form,
             fields=needed,
-            optional=[name for name in optional if name not in needed],
+            optional=[name for name in dict.fromkeys(optional) if name not in needed],
             columns=columns,
             dtype=self.dtype,
             topic=self.topic,
         )
-        return Feed(sources, task, painter, self.z_offset, self.intensity_factor)
+        return Feed(sources, Fits(task, stated), painter)
 
     def first_inputs(self, task: Task, count: int) -> list[Input]:
-        """With all the model's fields; none if there is no `input`."""
+        """None if there is no `input`. A bad file among them is an error."""
         if self.input is None:
             return []
         items = list(islice(feed := self.feed(task), count))
         if feed.failures:
             raise InputError(feed.failures[0])
-        return [
-            replace(item, points=model_input(task.points, item.points).numpy()) for item in items
-        ]
+        return items

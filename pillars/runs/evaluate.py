@@ -5,10 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import torch
+import numpy as np
 from msgspec import Meta
 
-from pillars.checkpoint import Checkpoint
 from pillars.config.compose import Request
 from pillars.config.derivation import Derivation
 from pillars.config.instantiate import blaming, instantiate, instantiate_all
@@ -20,8 +19,8 @@ from pillars.diagnosis import explain_low_scores, write_report
 from pillars.diagnosis.frames import FrameView
 from pillars.distributed import is_rank_zero
 from pillars.errors import InputError
+from pillars.inference import Detector
 from pillars.inference.calibration import CLOUDS
-from pillars.inference.engine import Engine
 from pillars.io.files import PathLike, write_json
 from pillars.io.waymo.objects import WaymoBoxes, read_objects
 from pillars.metrics import DetectionMetric
@@ -34,9 +33,13 @@ from pillars.metrics.evaluation import (
 )
 from pillars.metrics.official import OfficialScorer
 from pillars.network import Network
+from pillars.reader import Reader
+from pillars.runs.predictor import OWN_RANGE, SplitPredictor
 from pillars.runs.processes import run_from_python
 from pillars.runs.run import Run, read_scores
-from pillars.sensor.profile import evenly
+from pillars.runs.sensors import Fits, SensorSettings
+from pillars.sensor.coverage import searched_area
+from pillars.sensor.profile import evenly, finite_sample
 from pillars.structures import OTHER, label_names
 from pillars.task import Task
 from pillars.viz.recording import Recording
@@ -55,7 +58,7 @@ _MODEL_KEYS = (
 
 
 @dataclass(kw_only=True)
-class EvaluateSettings(RunSettings):
+class EvaluateSettings(RunSettings, SensorSettings):
     """conf/evaluate.yaml explains each."""
 
     checkpoint: str | None
@@ -127,12 +130,12 @@ def _score_checkpoint(
     settings: EvaluateSettings, run: Run, metric: DetectionMetric, official: OfficialScorer | None
 ) -> tuple[Evaluation, Network]:
     # Lightning takes seconds to load, and saved results are scored without it.
-    from pillars.training.module import DetectionModule
+    from pillars.training.module import DetectionModule, Predictor
     from pillars.training.trainer import build_trainer, interruptible
 
     assert settings.checkpoint is not None
     settings.hardware().environment()
-    checkpoint = Checkpoint.load(settings.checkpoint, settings.trust, settings.score_threshold)
+    checkpoint = settings.load_checkpoint(settings.checkpoint, settings.score_threshold)
     network = checkpoint.network()
     if unused := [key for key in run.typed if key.startswith(_MODEL_KEYS)]:
         say(f"Unused, since the checkpoint holds the model's settings: {', '.join(unused)}")
@@ -147,20 +150,40 @@ def _score_checkpoint(
         trainer = build_trainer(
             settings.trainer, run.folder, instantiate_all("callbacks", settings.callbacks)
         )
-    reader = evaluation.reader
-    clouds = map(reader.points, evenly(range(len(reader)), CLOUDS))
-    engine = partial(
-        Engine,
-        precision=settings.precision or _PRECISIONS[trainer.precision],
-        flip=settings.flip,
-        compile=settings.compile,
-        calibration=map(torch.tensor, clouds),
-    )
-    module = DetectionModule(checkpoint.blueprint, network, engine=engine)
+    reader, stated, is_benchmark = evaluation.reader, settings.stated(), evaluation.is_benchmark
+    fits = Fits(network.task, stated.filled(OWN_RANGE) if is_benchmark else stated)
+    predictor = SplitPredictor(reader, fits, is_benchmark)
+
+    def on_device(network: Network) -> Predictor:
+        detector = Detector(
+            network,
+            str(next(network.parameters()).device),
+            settings.precision or _PRECISIONS[trainer.precision],
+            settings.flip,
+            compile=settings.compile,
+            calibration=map(reader.points, evenly(range(len(reader)), CLOUDS)),
+            fit=fits.stated,
+            keep_confident=settings.adapt and not is_benchmark,
+        )
+        return partial(predictor, detector)
+
+    module = DetectionModule(checkpoint.blueprint, network, predictor=on_device)
     with interruptible():
         trainer.validate(module, datamodule=data, verbose=False)
+    if is_rank_zero():
+        fits.save(run.folder)
     report_capped_points(network.encoder)
+    _widen_to_the_search(reader, fits)
     return evaluation, network
+
+
+def _widen_to_the_search(reader: Reader, fits: Fits) -> None:
+    """The report calls a label out of range, and draws a frame, by the reader's grid."""
+    used = [*(each.fit for each in fits.recordings.values()), *fits.exceptions.values()]
+    if any(fit.moves_points or fit.windows or fit.turns != 1 for fit in used):
+        clouds = map(reader.points, evenly(range(len(reader)), CLOUDS))
+        grid = searched_area(fits.task, used, np.concatenate([finite_sample(c) for c in clouds]))
+        reader.split = replace(reader.split, task=replace(reader.split.task, grid=grid))
 
 
 def _task_for(model: Task, dataset: Task, sweeps: int | None) -> Task:

@@ -1,13 +1,15 @@
 """Exporting a checkpoint to ONNX, TensorRT or Autoware."""
 
 import sys
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from pillars.console import say
 from pillars.errors import InputError, require_choice, require_extra
@@ -16,14 +18,18 @@ from pillars.export.checking import (
     FP16,
     FP32,
     Runner,
+    in_metres,
     require_same_boxes,
     sample_clouds,
 )
+from pillars.heads.selection import keep_confident_boxes
 from pillars.inference import Detector
 from pillars.io.files import atomic_file
 from pillars.network import Network
 from pillars.runs.clouds import CloudSettings
+from pillars.runs.feeding import Input
 from pillars.runs.folders import new_folder, require_new
+from pillars.sensor.fit import AS_IT_IS, SensorFit
 
 _OWN_CLOUDS = 4
 
@@ -63,19 +69,30 @@ def export(settings: ExportSettings) -> None:
 
 def _export(settings: ExportSettings, folder: Path, name: str) -> None:
     network = settings.network()
-    own = [(item.name, item.points) for item in settings.first_inputs(network.task, _OWN_CLOUDS)]
+    items = settings.first_inputs(task := network.task, _OWN_CLOUDS)
+    fit, fields = _built_in_fit(settings, items), list(task.points.fields)
+    if items and not any("intensity" in item.cloud.fields for item in items):
+        fields = [name for name in fields if name != "intensity"]
+    own = [(item.name, item.points.astype(np.float32)) for item in items]
+    if settings.target == "autoware":  # the check feeds clouds on the model's own ground
+        from pillars.export.autoware import require_no_fit
+
+        require_no_fit(fit, task)
+        own = [(name, fit.apply(torch.tensor(c), task.points).numpy()) for name, c in own]
+        fit, fields = AS_IT_IS, list(task.points.fields)
     if settings.capacity is None:
         settings.capacity = 2**19 if network.task.points.sweeps > 1 else 2**17
     say("Tracing the network, which takes up to a minute.")
-    files, run_exported = _trace(settings, network, name)
+    files, run_exported = _trace(settings, network, name, fit, fields)
     # Autoware's files are in fp32 whatever its node is told to build them in.
     within = FP16 if (settings.target, settings.precision) == ("tensorrt", "fp16") else FP32
     threshold = getattr(getattr(network.head, "select", None), "score_threshold", 0)
     most = settings.capacity if settings.target == "tensorrt" else DENSE_POINTS
-    detector, reference = Detector(network), dict[str, Any]()
-    for number, (title, cloud) in enumerate(sample_clouds(network.task, own, most)):
-        found = detector(cloud)
-        gap = require_same_boxes(title, found, run_exported(cloud), threshold, within)
+    detector, reference = Detector(network, adapt=False, fit=fit), dict[str, Any]()
+    for number, (title, points) in enumerate(sample_clouds(task, own, most, fit)):
+        found, cloud = detector(points), points[:, list(map(task.points.fields.index, fields))]
+        ours, theirs = in_metres(found, fit), in_metres(run_exported(cloud), fit)
+        gap = require_same_boxes(title, ours, theirs, threshold, within)
         closeness = f", within {gap:.0e} of PyTorch's" if gap else ""
         say(f"  {title}: {len(cloud):,} points, {len(found)} boxes{closeness}")
         arrays = {
@@ -95,8 +112,28 @@ def _export(settings: ExportSettings, folder: Path, name: str) -> None:
         say(f"Wrote {path}")
 
 
+def _built_in_fit(settings: ExportSettings, items: Sequence[Input]) -> SensorFit:
+    """That of the input's clouds, or else only what is stated."""
+    if not items:
+        if settings.adapt and settings.target != "autoware":
+            say("With no input=, the file holds only the parts of a sensor fit that were given.")
+        return settings.stated().filled(AS_IT_IS)
+    fits = {replace(item.fit, turns=max(each.fit.turns or 1 for each in items)) for item in items}
+    if any(fit.windows or any(fit.centre or ()) for fit in fits):
+        raise InputError(
+            f"input={settings.input} is in a map's coordinates, where each cloud needs a fit of its"
+            " own, and a file holds one. Export for clouds in the sensor's frame, or use `predict`."
+        )
+    if len(fits) > 1:
+        raise InputError(
+            f"The clouds of input={settings.input} are from different sensors or mounts, and a file"
+            " holds one fit. Give those of one."
+        )
+    return fits.pop()
+
+
 def _trace(
-    settings: ExportSettings, network: Network, name: str
+    settings: ExportSettings, network: Network, name: str, fit: SensorFit, fields: Sequence[str]
 ) -> tuple[dict[str, bytes], Runner]:
     """Imports only now, so that a missing extra or a bad setting is reported at once."""
     from pillars.export import autoware, portable, tensorrt
@@ -106,8 +143,12 @@ def _trace(
         return autoware.export_autoware(network, half)
     if settings.target == "tensorrt":
         assert settings.capacity is not None
-        tensorrt.keep_to_candidates(network, settings.candidates)
-        model, run_exported = tensorrt.export_tensorrt(network, settings.capacity, half)
+        tensorrt.keep_to_candidates(network, settings.candidates, settings.adapt)
+        model, run_exported = tensorrt.export_tensorrt(
+            network, settings.capacity, half, fit, fields
+        )
     else:
-        model, run_exported = portable.export_portable(network)
+        if settings.adapt:
+            keep_confident_boxes(network.head)
+        model, run_exported = portable.export_portable(network, fit, fields)
     return {name: model.SerializeToString()}, run_exported

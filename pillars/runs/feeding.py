@@ -1,106 +1,111 @@
-"""From point files to a model's input, with a word on what does not suit the model."""
+"""From point files to a model's input, each with its sensor fit."""
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from pillars.console import say
-from pillars.errors import InputError, MissingField
+from pillars.errors import InputError
+from pillars.inference.inputs import model_input
 from pillars.io.cloud import Cloud
 from pillars.io.sources import Sources
-from pillars.sensor.profile import differences, sample_of, trained_ground
-from pillars.task import LAG, Task
+from pillars.runs.sensors import Fits
+from pillars.sensor import SensorFit
+from pillars.sensor.estimation import CLOUDS, Reading
+from pillars.sensor.profile import evenly
+from pillars.task import LAG
 
-_LEAST_IN_RANGE = 0.05
+_BAG_STEP = 5  # messages between those that a bag's fit is estimated from
 
 
 @dataclass(frozen=True, eq=False)
 class Input:
+    """One cloud, ready for a `Detector`."""
+
     name: str
     path: Path | None  # None for a bag's message
     cloud: Cloud
-    points: np.ndarray  # (N, D) as the model takes them
-    lift: float  # added to z
+    points: np.ndarray  # (N, D) the model's fields, in the file's frame
+    fit: SensorFit
 
 
 @dataclass
 class Feed:
-    """Yields the clouds that can be read, and keeps the errors of the others."""
+    """Yields the clouds that can be used, and keeps the errors of the others."""
 
     sources: Sources
-    task: Task
+    fits: Fits
     painter: Any
-    z_offset: float | None
-    intensity_factor: float
     failures: list[str] = field(default_factory=list)
     dropped: Counter[str] = field(default_factory=Counter)
-    unlike: Counter[str] = field(default_factory=Counter)  # clouds, by what sets them apart
 
     def __iter__(self) -> Iterator[Input]:
-        for name, cloud in self.sources:
-            try:
-                if isinstance(cloud, InputError):
-                    raise cloud
-                item = self._prepare(name, cloud)
-            except InputError as error:  # one bad file must not cost the others' boxes
-                self.failures.append(str(error))
-                if isinstance(error, MissingField) and "intensity" in error.fields:
-                    self.failures[-1] += " To go without it, give intensity_factor=0"
-                say(f"Skipped: {self.failures[-1]}")
-                continue
-            self.dropped.update(cloud.dropped)
-            for kind, message in self._doubts(item).items():
-                if kind not in self.unlike:
-                    say(f"Warning: {name}: {message}")
-                self.unlike[kind] += 1
-            yield item
+        for recording, sources in self.sources.recordings().items():
+            for name, cloud in sources:
+                try:
+                    if isinstance(cloud, InputError):
+                        raise cloud
+                    points = self._points(name, cloud)
+                    fit = self._fit(recording, sources, name, cloud, points)
+                except InputError as error:  # one bad file must not cost the others' boxes
+                    self.failures.append(str(error))
+                    say(f"Skipped: {error}")
+                    continue
+                self.dropped.update(cloud.dropped)
+                yield Input(name, self.sources.files.get(name), cloud, points, fit)
 
     def report(self) -> None:
         if counts := [f"{count:,} ({reason})" for reason, count in self.dropped.items() if count]:
             say(f"Note: points were dropped: {', '.join(counts)}.")
-        for kind, count in self.unlike.items():
-            if count > 1:
-                say(f"Warning: in {count} clouds, {kind} is far from the training data's.")
 
-    def _prepare(self, name: str, cloud: Cloud) -> Input:
-        fields, local = list(self.painter.stored_fields), cloud.local()
-        fields += [LAG] * (LAG in cloud.fields and LAG not in fields)
-        points = np.zeros((len(local), len(fields)), np.float32)
-        for number, own in enumerate(fields):
-            if own in cloud.fields:
-                factor = self.intensity_factor if own == "intensity" else 1
-                points[:, number] = local[:, cloud.fields.index(own)] * factor
-        path = self.sources.files.get(name)
-        points = self.painter(points, path or Path(name))
-        # A map's heights mean nothing to a model, and its local frame has the ground at zero.
-        lift = trained_ground(self.task) if cloud.origin.any() else 0.0
-        points[:, 2] += (lift := lift if self.z_offset is None else self.z_offset)
-        return Input(name, path, cloud, points, lift)
+    def _points(self, name: str, cloud: Cloud) -> np.ndarray:
+        """(N, D) with the model's fields, and zeros for an intensity that the file lacks."""
+        fields = list(self.painter.stored_fields)
+        if LAG in cloud.fields and LAG not in fields:
+            fields.append(LAG)
+        points = cloud.points
+        if fields != list(cloud.fields):
+            points = np.zeros((len(points), len(fields)), points.dtype)
+            for number, own in enumerate(fields):
+                if own in cloud.fields:
+                    points[:, number] = cloud.points[:, cloud.fields.index(own)]
+        points = self.painter(points, self.sources.files.get(name) or Path(name))
+        return model_input(self.fits.task.points, points).numpy()
 
-    def _doubts(self, item: Input) -> dict[str, str]:
-        form, doubts = self.task.points, {}
-        ground, top = differences(self.task, item.points)
-        if ground is not None:
-            trained = trained_ground(self.task)
-            doubts["the ground height"] = (
-                f"the ground is at z = {ground - item.lift:.2f} m, and the model was trained with"
-                f" it at {trained:.2f} m. Try z_offset={trained - ground + item.lift:.2f}"
-            )
-        if top is not None and form.intensity_top:
-            top /= self.intensity_factor
-            doubts["the intensity scale"] = (
-                f"intensity is on a scale up to {top:g}, and the model was trained on one up to"
-                f" {form.intensity_top:g}. Try intensity_factor={form.intensity_top / top:.3g}"
-            )
-        covered = self.task.grid.covers(torch.tensor(sample_of(item.points))).float().mean()
-        if covered < _LEAST_IN_RANGE:
-            doubts["the range"] = (
-                f"only {covered:.0%} of the points lie over the model's range,"
-                f" {list(self.task.grid.range)}. Are they in metres, with z up?"
-            )
-        return doubts
+    def _fit(
+        self, recording: str, sources: Sources, name: str, cloud: Cloud, points: np.ndarray
+    ) -> SensorFit:
+        if (stated := self.fits.stated).is_complete:
+            if not cloud.origin.any():
+                return stated
+            # A map's coordinates mean nothing to a model. `origin` is on the ground.
+            z_offset = stated.z_offset or self.fits.task.ground
+            return replace(stated, centre=cloud.origin * (stated.units or 1), z_offset=z_offset)
+        try:
+            if recording not in self.fits.recordings:
+                Reading.of(self.fits.task, points, stated)  # it raises if the cloud is nonsense
+                self.fits.estimate(recording, chain([points], self._later_clouds(sources, name)))
+            return self.fits.of_cloud(recording, name, points)
+        except InputError as error:
+            raise InputError(f"{self.sources.files.get(name, name)}: {error}") from None
+
+    def _later_clouds(self, sources: Sources, first: str) -> Iterator[np.ndarray]:
+        """Usable ones from all over a folder, or from the start of a bag."""
+        if first in sources.files:
+            chosen = evenly(list(sources.files.items()), CLOUDS)
+            clouds = iter(sources.only({name: path for name, path in chosen if name != first}))
+        else:
+            clouds = islice(sources, _BAG_STEP, CLOUDS * _BAG_STEP, _BAG_STEP)
+        for name, cloud in clouds:
+            with suppress(InputError):  # it is reported when its turn comes
+                if not isinstance(cloud, InputError):
+                    Reading.of(
+                        self.fits.task, points := self._points(name, cloud), self.fits.stated
+                    )
+                    yield points

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
+
 from pillars.console import report_capped_points, say, track
 from pillars.cpu.allocator import keep_freed_memory
 from pillars.errors import InputError, RunStopped, require_choice
@@ -41,9 +43,9 @@ def predict(settings: PredictSettings) -> None:
         require_choice("prelabel", settings.prelabel, prelabels.FOLDERS)
     keep_freed_memory()
     network, counts = settings.network(), Counter[str]()
-    feed = settings.feed(network.task, optional=["intensity"] * (settings.prelabel is not None))
+    feed = settings.feed(network.task, optional=[] if settings.prelabel is None else ["intensity"])
     items = iter(feed)
-    first = list(islice(items, CLOUDS * (settings.precision == "int8")))
+    first = list(islice(items, CLOUDS if settings.precision == "int8" else 0))
     detector = Detector(
         network,
         settings.device,
@@ -51,6 +53,8 @@ def predict(settings: PredictSettings) -> None:
         settings.flip,
         compile=settings.compile,
         calibration=[item.points for item in first] or None,
+        adapt=settings.adapt,
+        fit=settings.stated(),
     )
     with new_folder(settings.output, "predict") as folder:
         inputs = track(chain(first, items), "Predicting", len(feed.sources))
@@ -61,6 +65,7 @@ def predict(settings: PredictSettings) -> None:
                 root = folder / settings.prelabel
                 prelabels.write_class_list(settings.prelabel, root, detector.class_names)
                 say(f"Frames and labels to correct: {root}")
+            feed.fits.save(folder)
             feed.report()
             report_capped_points(network.encoder)
     if counts["interrupted"]:
@@ -79,15 +84,16 @@ def _results(
 ) -> Iterator[tuple[str, Detections]]:
     """Each cloud's boxes in its file's coordinates. Its other outputs are written on the way."""
     least = detector.network.head.prelabel_threshold if settings.score_threshold is None else 0
-    with Gallery(folder, detector.task.grid, settings.pictures, settings.rerun) as gallery:
+    with Gallery(folder, detector.task, settings.pictures, settings.rerun) as gallery:
         try:
             for item in items:
-                found = detector(item.points).moved([0, 0, -item.lift])
-                gallery.add(item.name, item.cloud.local(), found, item.path)
+                found, cloud = detector(item.points, item.fit), item.cloud
+                origin = cloud.origin if item.fit.units == 1 else np.zeros(3)
+                gallery.add(item.name, cloud.points, found, item.fit, item.path)
                 if (tool := settings.prelabel) is not None:
                     sure = found.take(found.scores >= least)
-                    prelabels.write_prelabels(tool, folder / tool, item.name, item.cloud, sure)
+                    prelabels.write_prelabels(tool, folder / tool, item.name, cloud, sure, origin)
                 counts.update(clouds=1, boxes=len(found))
-                yield item.name, found.moved(item.cloud.origin)
+                yield item.name, found
         except KeyboardInterrupt:
             counts.update(interrupted=1)

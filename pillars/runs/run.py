@@ -182,7 +182,12 @@ def _migrate(config: Config, folder: Path, version: int) -> None:
     if version > FORMAT:
         raise InputError(f"{folder} has format {version}. Upgrade Pillars to open it.")
     allow_local_imports(config.get("config_dir"))
-    for stage in STAGES if version == 1 else ():
+    if version > 1:
+        return
+    config["adapt"] = False  # format 1 took clouds as they are
+    if str(lookup(config, f"dataset.{TARGET}")).endswith(".FolderReader"):
+        config["dataset"]["adapt"] = False
+    for stage in STAGES:
         if isinstance(target := lookup(config, f"{stage}.{TARGET}"), str):
             config[stage] = from_format_1(imported(stage, target), config[stage])
 

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pillars.sensor.profile import trained_ground
 from pillars.simulation.sensor import Sensor
 from pillars.simulation.street import SENSOR_HEIGHT, simulate_street
 from pillars.task import LAG, Task
@@ -17,7 +16,7 @@ _SIMULATED_CLOUDS = 6
 def simulated_clouds(task: Task) -> Iterator[Tensor]:
     """Streets over the model's grid, on its ground and with its fields."""
     form, (x_low, y_low, _, x_high, y_high, _) = task.points, task.grid.range
-    ground = trained_ground(task)
+    ground = task.ground
     brightest = form.intensity_top or (255 if "ring" in form.columns else 1)  # as on nuScenes
     area = max(x_low, -30), max(y_low, -15), min(x_high, 50), min(y_high, 15)
     turn = np.linspace(-np.pi, np.pi, 1800, endpoint=False)

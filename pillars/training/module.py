@@ -15,16 +15,19 @@ from pillars.errors import InputError, require_choice
 from pillars.inference.engine import Engine
 from pillars.layers.norm import synchronise
 from pillars.network import Network
-from pillars.structures import Batch
+from pillars.structures import Batch, Detections
 from pillars.training.resume import rewind_loops
 from pillars.training.schedules import Schedule
+
+Predictor = Callable[[Batch], list[Detections]]
 
 
 class DetectionModule(pl.LightningModule):
     """Trains a network on the Trainer's `DetectionData`, and logs its scores under `val/`.
 
-    engine: prepares the network for validation. By default that is in fp32 at any training
-        precision, as in `pillars evaluate`.
+    adapt: with `metric=lidar`, let the head's limits drop no confident box, as `Detector` does.
+    predictor: makes what finds a validation batch's boxes. By default that runs in fp32 at any
+        training precision, as `pillars evaluate` does.
     sync_batchnorm: let BatchNorm span all processes. Leave the Trainer's own setting off: torch's
         SyncBatchNorm runs only on GPUs, and cannot weight the encoder's rows.
     settings: are given to each logger as hyperparameters.
@@ -36,13 +39,15 @@ class DetectionModule(pl.LightningModule):
         network: Network,
         schedule: Schedule | None = None,
         seed: int = 0,
-        engine: Callable[[Network], Engine] = Engine,
+        adapt: bool = True,
+        predictor: Callable[[Network], Predictor] | None = None,
         sync_batchnorm: bool = False,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.network, self.schedule, self.seed = network, schedule, seed
-        self._make_engine, self.sync_batchnorm, self.settings = engine, sync_batchnorm, settings
+        self.adapt, self.sync_batchnorm, self.settings = adapt, sync_batchnorm, settings
+        self._make_predictor = predictor
         self.description = describe(blueprint)
         norms = (m for m in network.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm))
         self._momenta = [(norm, norm.momentum) for norm in norms if norm.momentum is not None]
@@ -96,16 +101,21 @@ class DetectionModule(pl.LightningModule):
         return {"loss": loss * layout.weight(batch_idx % layout.passes), "terms": detached}
 
     def on_validation_epoch_start(self) -> None:
-        self._engine = self._make_engine(self.network)
+        if self._make_predictor is not None:
+            self._predict = self._make_predictor(self.network)
+            return
+        keep_confident = self.adapt and not self.data.evaluation.is_benchmark
+        engine = Engine(self.network, keep_confident=keep_confident)
+        self._predict = lambda batch: engine(batch.points, batch.point_frames, len(batch))
 
     def validation_step(self, batch: Batch, batch_idx: int) -> Any:
-        found = self._engine(batch.points, batch.point_frames, len(batch))
+        found = self._predict(batch)
         for index, detections in zip(batch.indices, found, strict=True):
             self.data.evaluation.add(index, detections)
         return found
 
     def on_validation_epoch_end(self) -> None:
-        del self._engine
+        del self._predict
         scores = self.data.evaluation.finish()
         if self.trainer.sanity_checking:
             return

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pillars.geometry.poses import yaw_quaternions
 from pillars.structures import OTHER, Detections, Objects
 from pillars.viz.canvas import GREY, WHITE, class_colour
 
@@ -19,6 +20,11 @@ class Layer:
     colour: str  # one of the canvas's inks
     scores: np.ndarray | None = None  # (M,); the lower, the fainter
     width: float = 1.6  # pixels
+    rotations: np.ndarray | None = None  # (M, 4) as in `Detections`
+
+    def quaternions(self) -> np.ndarray:
+        """(M, 4) w, x, y, z from each box's axes to the cloud's."""
+        return yaw_quaternions(self.boxes[:, 6]) if self.rotations is None else self.rotations
 
     def opacity(self) -> np.ndarray:
         """(M,)"""
@@ -39,7 +45,8 @@ def detection_layers(found: Detections, labelled: np.ndarray | None = None) -> l
     layers = [] if labelled is None else [Layer("label", labelled, WHITE, width=1.0)]
     for label in np.unique(found.labels):
         own = found.take(found.labels == label)
-        layers.append(Layer(found.class_names[label], own.boxes, class_colour(label), own.scores))
+        name, colour = found.class_names[label], class_colour(label)
+        layers.append(Layer(name, own.boxes, colour, own.scores, rotations=own.rotations))
     return layers
 
 

@@ -10,7 +10,7 @@ from PIL import ImageColor
 from pillars.console import say
 from pillars.errors import require_extra
 from pillars.geometry.ground import rough_ground
-from pillars.geometry.poses import yaw_quaternions
+from pillars.geometry.poses import rotation_matrices
 from pillars.viz.canvas import SHADED_METRES
 from pillars.viz.layers import Layer
 
@@ -61,13 +61,12 @@ class Recording:
         return self._rerun.Boxes3D(
             centers=layer.boxes[:, :3],
             sizes=layer.boxes[:, 3:6],
-            quaternions=np.roll(yaw_quaternions(layer.boxes[:, 6]), -1, 1),  # to x, y, z, w
+            quaternions=np.roll(layer.quaternions(), -1, 1),  # to x, y, z, w
             colors=ImageColor.getrgb(layer.colour),
             labels=None if scores is None else [f"{layer.name} {score:.2f}" for score in scores],
         )
 
     def _fronts(self, layer: Layer) -> Any:
-        length, yaw = layer.boxes[:, 3:4], layer.boxes[:, 6]
-        vectors = length / 2 * np.column_stack([np.cos(yaw), np.sin(yaw), np.zeros_like(yaw)])
+        vectors = layer.boxes[:, 3:4] / 2 * rotation_matrices(layer.quaternions())[:, :, 0]
         colour = ImageColor.getrgb(layer.colour)
         return self._rerun.Arrows3D(origins=layer.boxes[:, :3], vectors=vectors, colors=colour)

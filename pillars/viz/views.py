@@ -8,8 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from pillars.geometry import footprint_corners
+from pillars.geometry.boxes import CORNERS
 from pillars.geometry.camera import Camera
+from pillars.geometry.poses import rotation_matrices
 from pillars.grid import Grid
 from pillars.viz.canvas import GREY, WHITE, Canvas
 from pillars.viz.layers import Layer
@@ -22,6 +23,9 @@ _SPARSE = 40_000  # clouds with fewer points get larger dots
 # Between the bottom corners 0 to 3, the top corners 4 to 7, the centre 8 and the front 9.
 _FOOTPRINT = [(0, 1), (1, 2), (2, 3), (3, 0), (8, 9)]
 _WIREFRAME = [*_FOOTPRINT, (4, 5), (5, 6), (6, 7), (7, 4), (0, 4), (1, 5), (2, 6), (3, 7)]
+_POINTS = np.array(
+    [*((x, y, z) for z in (-0.5, 0.5) for x, y in CORNERS), (0, 0, -0.5), (0.5, 0, -0.5)]
+)
 
 
 def birds_eye(
@@ -91,7 +95,7 @@ def _ticks(low: float, high: float, step: float) -> np.ndarray:
 
 def _draw_layers(canvas: Canvas, layers: Sequence[Layer], edges: list[tuple[int, int]]) -> None:
     for layer in layers:
-        corners = _corners(layer.boxes)
+        corners = _corners(layer)
         canvas.lines(corners[:, edges], layer.colour, layer.width, layer.opacity()[:, None])
         seen = canvas.project(corners)
         for row, caption in layer.captions().items():
@@ -100,12 +104,10 @@ def _draw_layers(canvas: Canvas, layers: Sequence[Layer], edges: list[tuple[int,
                 canvas.text(caption, x.mean(), y.min() - 15, layer.colour, 11, align=0.5)
 
 
-def _corners(boxes: np.ndarray) -> np.ndarray:
-    """(M, 7) -> (M, 10, 3), in the order of `_WIREFRAME`."""
-    flat = footprint_corners(boxes)
-    xy = np.concatenate([flat, flat, boxes[:, None, :2], (flat[:, :1] + flat[:, 3:]) / 2], 1)
-    z = boxes[:, 2:3] + boxes[:, 5:6] * np.repeat([-0.5, 0.5, -0.5], [4, 4, 2])
-    return np.dstack([xy, z])
+def _corners(layer: Layer) -> np.ndarray:
+    """(M, 10, 3), in the order of `_WIREFRAME`."""
+    boxes, rotations = layer.boxes, rotation_matrices(layer.quaternions())
+    return np.einsum("mij,mcj->mci", rotations, _POINTS * boxes[:, None, 3:6]) + boxes[:, None, :3]
 
 
 def _annotate(canvas: Canvas, layers: Sequence[Layer], title: str) -> None:

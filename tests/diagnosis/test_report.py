@@ -52,5 +52,6 @@ def test_it_tells_a_model_that_sees_another_ground(run, folder, tiny_run):
         "dataset=folder",
         f"dataset.root={root}",
         f"checkpoint={tiny_run / 'checkpoints/best.ckpt'}",
+        "adapt=false",
     )
     assert "lie outside the range" in printed

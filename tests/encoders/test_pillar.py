@@ -74,7 +74,13 @@ def test_by_default_no_point_in_range_is_dropped():
 def test_padded_slots_equal_a_padded_block(channels, training):
     torch.manual_seed(0)
     encoder = PillarEncoder(
-        GRID, XYZI, channels=channels, max_points=9, cap_rule="first", padded_slots=True
+        GRID,
+        XYZI,
+        channels=channels,
+        max_points=9,
+        cap_rule="first",
+        padded_slots=True,
+        balanced=False,
     )
     for layer in encoder.train(training).layers:
         torch.nn.init.normal_(layer.norm.bias)

@@ -9,7 +9,8 @@ import torch
 
 from benchmarks.agreement import box_errors
 from benchmarks.peers import REPOSITORY
-from pillars import Detections, Detector
+from benchmarks.remounting import remounted
+from pillars import Detections, Detector, read_points
 from pillars.export import portable
 from pillars.heads import AnchorHead
 from tests.helpers import assert_same_boxes, fitted_checkpoint, reader_of
@@ -99,10 +100,27 @@ def test_the_released_weights_give_mmdet3ds_boxes_with_no_torch(run, data, impor
     assert "differ" in example("spoilt.npz").stderr
 
 
+@pytest.mark.slow
+def test_the_file_takes_a_tilted_sensors_raw_scan(run, refused, data, imported):
+    scan = read_points(data / "kitti/training/velodyne/000001.bin")
+    raw, _ = remounted(scan, scan[:0, :3], pitch=12, shift=(0, 0, -3), scale=100, intensity=255)
+    np.save("raw.npy", raw)
+    settings = ["export", f"checkpoint={imported}", "input=raw.npy"]
+    run(*settings, "output=m.onnx")
+    expected = Detector.load(imported)(raw)
+    outputs = onnxruntime.InferenceSession("m.onnx").run(None, {"points": raw})
+    boxes, scores, _, rotations = outputs
+    assert (boxes[:, 0] < -500).any() and scores.max() > 0.7
+    assert_same_boxes(boxes, expected.boxes, 0.2)  # centimetres
+    np.testing.assert_allclose(rotations, expected.rotations, atol=1e-3)
+    assert "turns=1" in refused(*settings, "target=tensorrt")
+    assert "Autoware" in refused(*settings, "target=autoware")
+
+
 def test_a_mismatch_leaves_no_file(refused, monkeypatch):
     fitted_checkpoint(SHIFTED)
 
-    def shifted(network):
+    def shifted(network, *_):
         return onnx.ModelProto(), lambda cloud: Detector(network)(cloud).moved([0.01, 0, 0])
 
     monkeypatch.setattr(portable, "export_portable", shifted)

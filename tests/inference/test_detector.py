@@ -25,6 +25,7 @@ print([name for name in heavy if name in sys.modules])"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 
 
+@pytest.mark.filterwarnings("ignore:The cloud shows no clear ground")
 def test_lists_tensors_and_rows_that_are_not_finite(tiny_run):
     detector = Detector.load(tiny_run / "checkpoints/best.ckpt")
     points = cloud(2000, grid=detector.task.grid)
@@ -35,7 +36,7 @@ def test_lists_tensors_and_rows_that_are_not_finite(tiny_run):
         assert_same_boxes(found.boxes, alone.boxes, 1e-5)
     assert detector([]) == []
     with pytest.raises(InputError, match="x, y, z, intensity"):
-        detector(points[:, :3])
+        detector(points[:, :2])
 
 
 @pytest.mark.parametrize("options", [{"precision": "bf16"}, {"flip": True}])

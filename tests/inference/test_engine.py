@@ -77,7 +77,7 @@ def test_lower_precisions_stay_close_with_any_head(choices, precision):
     network, clouds = fitted_network(*choices)
     plain, detector = (
         _plain(network, clouds),
-        Detector(network, precision=precision, calibration=clouds),
+        Detector(network, precision=precision, calibration=clouds, adapt=False),
     )
     assert np.median(box_errors(plain, detector(clouds), least_score=0)) < 0.2
     assert detector(clouds[0][:0]).boxes.shape[1:] == (7,)
@@ -149,7 +149,6 @@ for precision in "bf16", "fp16", "int8":
 
 
 def test_calibration_needs_points_in_range(tiny_run):
+    path = tiny_run / "checkpoints/best.ckpt"
     with pytest.raises(InputError, match="no cloud has a point"):
-        Detector.load(
-            tiny_run / "checkpoints/best.ckpt", precision="int8", calibration=[cloud(9) + 500]
-        )
+        Detector.load(path, precision="int8", calibration=[cloud(9) + 500], adapt=False)

@@ -27,7 +27,7 @@ def test_the_released_checkpoint_gives_its_boxes_and_its_score(run, data, import
         expected, abs=0.005
     )
 
-    run(*common, "metric=lidar", "output=lidar")
+    run(*common, "metric=lidar", "adapt=false", "output=lidar")
     ours = json.loads(Path("lidar/boxes.json").read_text())
     theirs = json.loads((data / "weights/expected-boxes.json").read_text())
     assert ours.keys() == theirs.keys() and len(ours) == 50

@@ -225,7 +225,7 @@ def test_each_head_gives_the_same_boxes_and_fine_tunes_whole(run, head):
         parts.append((boxes[index // len(labels)], top, torch.tensor(labels)[index % len(labels)]))
     columns = (torch.cat(column).numpy() for column in zip(*parts, strict=True))
     theirs = dict(zip(("boxes", "scores", "labels"), columns, strict=True))
-    found = Detector.load("ours.ckpt")(cloud(1500))
+    found = Detector.load("ours.ckpt", adapt=False)(cloud(1500))
     assert len(found) == len(theirs["boxes"])
     assert differences(found, theirs).max() < 1e-4
 

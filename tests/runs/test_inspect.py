@@ -5,8 +5,8 @@ import pytest
 
 from pillars.cli import main
 from tests.datamodules.folder.test_reader import rewrite
+from tests.geometry.test_conventions import planted
 from tests.helpers import copy_of
-from tests.test_conventions import planted
 
 BRIEFLY = ["dataset=folder", "pictures=1", "caps.scans=1", "output=out"]
 

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from pillars import Detector, load_settings, read_points
+from benchmarks.remounting import mount_rotation, remounted
+from pillars import Detector, SensorFit, load_settings, read_points
 from pillars.checkpoint import Checkpoint
 from pillars.datamodules.folder.files import FolderFiles
+from pillars.geometry.poses import rotation_matrices
 from tests.helpers import assert_same_boxes, cloud, fitted_checkpoint
-from tests.io.test_bags import write_bag
 
 
 def test_a_folder_of_clouds_one_empty_and_one_truncated(refused, tiny_run):
@@ -60,6 +61,8 @@ def _boxes(output):
 
 @pytest.mark.parametrize("tool", ["sustechpoints", "labelcloud"])
 def test_a_bags_prelabels_open_again_as_a_dataset(predict, refused, tiny_run, tool):
+    from tests.io.test_bags import write_bag  # which skips the test without the ros extra
+
     write_bag("drive.bag", ["/a", "/b"], [_street()] * 2)
     predict("input=drive.bag", "topic=/b", f"prelabel={tool}", "score_threshold=0")
     folder = FolderFiles(Path("out", tool), None, None, None, None, "float32")
@@ -70,16 +73,56 @@ def test_a_bags_prelabels_open_again_as_a_dataset(predict, refused, tiny_run, to
     assert "never overwritten" in refused("predict", *again, f"prelabel={tool}", "output=out")
 
 
-def test_another_sensor_is_noticed_and_the_remedy_works(predict):
+def test_the_fit_is_printed_and_saved_and_can_be_stated(predict):
     np.save("same.npy", _street())
     np.save("other.npy", _street() * [1, 1, 1, 255] + [0, 0, 1.73, 0])
-    assert "Warning" not in predict("input=same.npy", output="same")
-    remedies = re.findall(r"Try (\S+)", predict("input=other.npy"))
-    assert remedies == ["z_offset=-1.73", "intensity_factor=0.00392"]
-    assert "Warning" not in predict("input=other.npy", *remedies, output="mended")
-    assert_same_boxes(
-        _boxes("mended")[0][:3] - [0, 0, 1.73, 0, 0, 0, 0], _boxes("same")[0][:3], 0.01
-    )
+    assert "Sensor fit: nothing is changed." in predict("input=same.npy", output="same")
+    stated = re.findall(r"\w+=[-.\d]*\d", predict("input=other.npy"))
+    assert [each.partition("=")[0] for each in stated] == ["z_offset", "intensity_factor"]
+    fit = SensorFit(**json.loads(Path("out/sensor.json").read_text())["recordings"][""])
+    assert (fit.z_offset, fit.intensity_factor) == pytest.approx((-1.73, 1 / 255), rel=0.01)
+    predict("input=other.npy", "adapt=false", *stated, output="stated")
+    for output in ("out", "stated"):
+        lowered = _boxes(output)[0][:3] - [0, 0, 1.73, 0, 0, 0, 0]
+        assert_same_boxes(lowered, _boxes("same")[0][:3], 0.02)
+
+
+def test_each_recording_has_one_fit_and_a_stray_cloud_its_own(predict):
+    for name, lift in {"a/0": 3, "a/1": 3.2, "a/2": 3.1, "a/3": -4, "b/0": 0}.items():
+        Path("drives", name).parent.mkdir(parents=True, exist_ok=True)
+        np.save(f"drives/{name}.npy", np.add(_street(), [0, 0, lift, 0]))
+    assert predict("input=drives", "pictures=false").count("Sensor fit for") == 2
+    saved = json.loads(Path("out/sensor.json").read_text())
+    offsets = {name: fit["z_offset"] for part in saved.values() for name, fit in part.items()}
+    assert offsets == pytest.approx({"a": -3.1, "b": 0, "a/3": 4}, abs=0.02)
+
+
+@pytest.mark.parametrize("tool", ["sustechpoints", "labelcloud"])
+def test_a_tilted_sensors_boxes_stand_upright_in_each_output(predict, tool):
+    np.save("pole.npy", remounted(_street(), np.zeros((0, 3)), pitch=15, roll=-6)[0])
+    printed = predict("input=pole.npy", f"prelabel={tool}", "score_threshold=0")
+    assert re.search(r"pitch=1[45][.\d]*, roll=-[56]", printed)
+    rows, up = json.loads(Path("out/boxes.json").read_text())["pole"], mount_rotation(15, -6)[:, 2]
+    turns = rotation_matrices(np.array([row["rotation"] for row in rows]))
+    assert np.abs(turns[:, :, 2] - up).max() < 0.005
+    label = json.loads(next(Path("out", tool).glob("label*/pole.json")).read_text())
+    if tool == "labelcloud":  # it turns about x first, in degrees
+        x, y, z = (label["objects"][0]["rotations"][axis] for axis in "xyz")
+        written = mount_rotation(yaw=z) @ mount_rotation(pitch=-y) @ mount_rotation(roll=-x)
+    else:  # three.js turns about z first, in radians
+        x, y, z = np.degrees([label[0]["psr"]["rotation"][axis] for axis in "xyz"])
+        written = mount_rotation(roll=-x) @ mount_rotation(pitch=-y) @ mount_rotation(yaw=z)
+    assert np.abs(written - turns[0]).max() < 1e-3
+
+
+def test_no_ground_is_said_once_and_nonsense_is_refused(predict, refused, tiny_run):
+    Path("room").mkdir()
+    for number in range(3):
+        np.save(f"room/{number}.npy", _street()[number::200])
+    assert predict("input=room", "pictures=false").count("no clear ground") == 1
+    np.save("camera.npy", _street()[:, [1, 2, 0, 3]] * [-1, -1, 1, 1])
+    checkpoint = f"checkpoint={tiny_run / 'checkpoints/best.ckpt'}"
+    assert "z does not seem to point up" in refused("predict", checkpoint, "input=camera.npy")
 
 
 def test_boxes_come_back_in_map_coordinates(predict):

@@ -25,7 +25,10 @@ def test_classes_and_fields_are_matched_by_name(tiny_run):
     points = cloud(3000, grid=source.task.grid)
     theirs, ours = (
         found.take(slice(10))
-        for found in (Detector(source)(points), Detector(target)(np.insert(points, 3, 7, 1)))
+        for found in (
+            Detector(source, adapt=False)(points),
+            Detector(target, adapt=False)(np.insert(points, 3, 7, 1)),
+        )
     )
     assert ours.names == theirs.names
     assert_same_boxes(ours.boxes, theirs.boxes, 1e-4)

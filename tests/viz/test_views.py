@@ -11,17 +11,19 @@ from pillars.geometry import footprint_corners
 from pillars.geometry.camera import Camera
 from pillars.io.cameras import cameras_beside
 from pillars.io.kitti import Calibration, KittiObjects
+from pillars.task import PointFormat, Task
 from pillars.viz.canvas import RED, Canvas
 from pillars.viz.gallery import Gallery
 from pillars.viz.layers import Layer
 from pillars.viz.views import birds_eye, camera_view
-from tests.helpers import GRID, cloud
+from tests.helpers import CLASSES, GRID, XYZI, cloud
 
 shapely = pytest.importorskip("shapely")
 
 NO_POINTS = np.zeros((0, 4), np.float32)
 FORWARD = [[0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]]
 LENS = [[100, 0, 160], [0, 100, 120], [0, 0, 1]]
+TASK = Task(GRID, CLASSES, PointFormat(XYZI))
 
 
 def found(*boxes, name="Car"):
@@ -58,7 +60,7 @@ def test_a_box_is_drawn_where_it_stands_with_x_right_and_y_up():
 def test_wild_values_and_names_are_drawn_without_harm():
     points = np.array([[np.nan, 0, 0, 0], [1e30, 0, np.inf, 0], [1, 1, 0, 0]], np.float32)
     wild = found([0, 0, 0, 1e30, 1, 1, 0], [np.nan] * 7, [1e9, 0, 0, 1, 1, 1, 0], name="$\n\udcff")
-    with Gallery(Path(), GRID) as gallery:
+    with Gallery(Path(), TASK) as gallery:
         gallery.add("wild", points, wild)
         gallery.add("empty", NO_POINTS, found())
     assert Image.open("wild.png").size == Image.open("empty.png").size
@@ -88,13 +90,13 @@ def test_sustech_cameras_get_the_boxes_and_a_bad_one_costs_a_warning():
     Image.new("RGB", (320, 240)).save("camera/front/7.jpg")
     matrices = {"extrinsic": np.ravel(FORWARD).tolist(), "intrinsic": np.ravel(LENS).tolist()}
     Path("calib/camera/front.json").write_text(json.dumps(matrices))
-    gallery, source = Gallery(Path("out"), GRID), Path("lidar/7.pcd")
-    gallery.add("7", cloud(9), found([11, 0, 0, 2, 4, 4, 0]), source)
+    gallery, source = Gallery(Path("out"), TASK), Path("lidar/7.pcd")
+    gallery.add("7", cloud(9), found([11, 0, 0, 2, 4, 4, 0]), source=source)
     photo = np.asarray(Image.open("out/7.front.jpg"))
     assert photo[120, 179:181].max() > 150 > 20 > photo[120, 200].max()
     Path("calib/camera/front.json").write_text('{"extrinsic": [1], "intrinsic": []}')
     with pytest.warns(UserWarning, match="front.json must hold"):
-        gallery.add("again", cloud(9), found(), source)
+        gallery.add("again", cloud(9), found(), source=source)
     assert Path("out/again.png").is_file()
 
 

@@ -1,4 +1,7 @@
-"""The JSON of two labelling tools, SUSTechPOINTS and labelCloud. Pitch and roll are ignored."""
+"""The JSON of two labelling tools, SUSTechPOINTS and labelCloud.
+
+A tilted box is read as its centre, its size and the direction of its length seen along z.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,8 +13,10 @@ import msgspec
 import numpy as np
 
 from pillars.errors import InputError
+from pillars.geometry.poses import rotation_matrices, yaw_quaternions
 from pillars.io.files import read_text
 from pillars.io.labels.rows import Labels
+from pillars.structures import Detections
 
 CLASSES_FILE = "_classes.json"
 """labelCloud's, beside the labels. It says whether rotations are in degrees."""
@@ -31,32 +36,42 @@ def read_tool_labels(path: Path) -> Labels:
             labels.add("" if name is None else str(name), list(map(float, box)), place)
         except KeyError as error:
             labels.problems.append(f"{place}: it has no {error}.")
-        except (IndexError, TypeError, ValueError) as error:
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
             labels.problems.append(f"{place}: it is not a box ({error}).")
     return labels
 
 
-def sustechpoints_labels(names: Sequence[str], boxes: np.ndarray) -> list[dict[str, Any]]:
-    def pose(box: list[float]) -> dict[str, Any]:
-        return {
-            "position": _xyz(box[:3]),
-            "scale": _xyz(box[3:6]),
-            "rotation": _xyz([0, 0, box[6]]),
-        }
+def sustechpoints_labels(found: Detections) -> list[dict[str, Any]]:
+    """Its angles compose as Rx Ry Rz."""
+    m = _matrices(found)
+    turns = [
+        -np.arctan2(m[:, 1, 2], m[:, 2, 2]),
+        np.arcsin(m[:, 0, 2]),
+        -np.arctan2(m[:, 0, 1], m[:, 0, 0]),
+    ]
+    rows = np.column_stack([found.boxes[:, :6], *turns]).round(4) + 0.0  # and no -0.0
+    poses = (
+        {"position": _xyz(r[:3]), "scale": _xyz(r[3:6]), "rotation": _xyz(r[6:])}
+        for r in rows.tolist()
+    )
+    pairs = zip(found.names, poses, strict=True)
+    return [{"psr": pose, "obj_type": name, "obj_id": ""} for name, pose in pairs]
 
-    rows = zip(names, boxes.astype(float).round(4).tolist(), strict=True)
-    return [{"psr": pose(box), "obj_type": name, "obj_id": ""} for name, box in rows]
 
-
-def labelcloud_labels(names: Sequence[str], boxes: np.ndarray, cloud: Path) -> dict[str, Any]:
+def labelcloud_labels(found: Detections, cloud: Path) -> dict[str, Any]:
+    """Its angles are in degrees, and compose as Rz Ry Rx."""
+    m = _matrices(found)
+    turns = [np.arctan2(m[:, 2, 1], m[:, 2, 2]), -np.arcsin(m[:, 2, 0]), found.boxes[:, 6]]
+    degrees = np.degrees(np.column_stack(turns)).round(3) % 360
+    rows = np.column_stack([found.boxes[:, :6].astype(float).round(4), degrees.round(3)])
     objects = [
         {
             "name": name,
-            "centroid": _xyz(box[:3]),
-            "dimensions": dict(zip(_SIZES, box[3:6], strict=True)),
-            "rotations": _xyz([0, 0, round(math.degrees(box[6]) % 360, 3)]),
+            "centroid": _xyz(row[:3]),
+            "dimensions": dict(zip(_SIZES, row[3:6], strict=True)),
+            "rotations": _xyz(row[6:]),
         }
-        for name, box in zip(names, boxes.astype(float).round(4).tolist(), strict=True)
+        for name, row in zip(found.names, rows.tolist(), strict=True)
     ]
     place = {"folder": cloud.parent.name, "filename": cloud.name, "path": cloud.as_posix()}
     return place | {"objects": objects}
@@ -68,6 +83,21 @@ def labelcloud_classes(names: Sequence[str]) -> dict[str, Any]:
         for number, name in enumerate(names)
     ]
     return {"classes": classes, "default": 0, "type": "object_detection", "format": "centroid_abs"}
+
+
+def _matrices(found: Detections) -> np.ndarray:
+    """(M, 3, 3) from each box's axes to the cloud's."""
+    turns = yaw_quaternions(found.boxes[:, 6]) if found.rotations is None else found.rotations
+    return rotation_matrices(turns.astype(float))
+
+
+def _sustechpoints_yaw(rotation: dict[str, Any]) -> float:
+    x, y, z = float(rotation.get("x", 0)), float(rotation.get("y", 0)), float(rotation["z"])
+    if not (x or y) or abs(z) > 2 * math.pi:  # the second may be in degrees
+        return z
+    ahead = math.cos(y) * math.cos(z)
+    left = math.cos(x) * math.sin(z) + math.sin(x) * math.sin(y) * math.cos(z)
+    return math.atan2(left, ahead)
 
 
 def _xyz(values: Sequence[float]) -> dict[str, float]:
@@ -94,7 +124,7 @@ def _box(entry: Any, unit: float) -> tuple[Any, list[Any]]:
     if "psr" in entry or "obj_type" in entry:
         pose = entry["psr"]
         numbers = [pose[part][axis] for part in ("position", "scale") for axis in "xyz"]
-        return entry["obj_type"], [*numbers, pose["rotation"]["z"]]
+        return entry["obj_type"], [*numbers, _sustechpoints_yaw(pose["rotation"])]
     if "vertices" in entry:
         corners = np.array(entry["vertices"], float).reshape(8, 3)
         edges = corners[[3, 1, 4]] - corners[0]  # forward, left and up

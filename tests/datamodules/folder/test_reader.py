@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from tests.helpers import QUIET, assert_same_boxes, copy_of, reader_of
 
 def derived(root, *overrides):
     settings = load_settings("dataset=folder", f"dataset.root={root}", *overrides)
-    settings.derive([override.partition("=")[0] for override in overrides])
+    settings.derive()
     return settings
 
 
@@ -106,6 +105,7 @@ def test_training_keeps_to_the_labelled_region_and_pastes_on_the_local_ground(fo
     settings = derived(
         root,
         "dataset.region=[[-15,-30],[30,-30],[30,30],[-15,30]]",
+        "adapt=false",  # which would level the slope
         *still,
     )
     data = settings.build_datamodule()
@@ -126,9 +126,9 @@ def test_fine_tuning_sees_another_sensor_as_it_saw_its_own(run, folder):
     target = settings.blueprint().build().eval()
     theirs = read_points(folder / "points/000000.pcd")
     ours = read_points(root / "points/000000.npy")
-    target.task = replace(target.task, points=with_sensor_stats(target.task.points, [ours]))
+    target.task = with_sensor_stats(target.task, [ours])
     assert not transfer_weights(source, target) and adapt_to_sensor(source.task, target)
-    before, after = Detector(source)(theirs), Detector(target)(ours)
+    before, after = Detector(source, adapt=False)(theirs), Detector(target, adapt=False)(ours)
     assert_same_boxes(after.boxes[:3] - lift, before.boxes[:3], 0.01)
 
 

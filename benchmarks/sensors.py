@@ -1,0 +1,117 @@
+"""The released KITTI weights on other sensors' clouds, with no setting: accuracy, the cars that
+are found again after a cloud is changed, and what the fit costs. Name some to run only those."""
+
+import time
+from functools import partial
+
+import numpy as np
+
+from benchmarks.measure import each_in_a_folder, median_seconds, pillars
+from benchmarks.peers import DATA
+from benchmarks.real import full_kitti_cloud, kitti_clouds, released_checkpoint
+from benchmarks.remounting import found_again, remounted, street_tile
+from pillars import Detector, SensorFit, load_settings, read_scores
+from pillars.cpu.allocator import keep_freed_memory
+from pillars.geometry import points_in_boxes
+from pillars.geometry.kernels import footprint_ious
+from pillars.metrics.matching import average_precision
+from pillars.sensor.estimation import Reading, fit_of
+from pillars.sensor.fit import AS_IT_IS
+
+CHANGES = {
+    **{f"intensity times {k:g}": {"intensity": k} for k in (3.9, 100, 255, 65535)},
+    **{f"ground moved by {z} m": {"shift": (0, 0, z)} for z in (-6, -1, 1.7, 6)},
+    **{f"pitch {p}, roll {r}": {"pitch": p, "roll": r} for p, r in ((3, 0), (-25, 0), (0, 25))},
+    "pitch 18, roll -17, 5 m higher": {"pitch": 18, "roll": -17, "shift": (0, 0, -5)},
+    **{f"turned by {yaw} degrees": {"yaw": yaw} for yaw in (20, 45, 90, 160, -135)},
+    "millimetres": {"scale": 1000},
+    "map coordinates": {"yaw": 70, "shift": (456_789.1, 5_432_100.9, 310.4)},
+}
+
+
+def cars_of(found):
+    return found.take(np.array(found.names) == "Car")
+
+
+def car_ap(detector, frames):
+    """Bird's-eye, at IoU 0.5, over the cars within 50 m that hold 5 points or more."""
+    hits, scores, total = [], [], 0
+    for points, labels in frames:
+        counted = (np.hypot(*labels[:, :2].T) < 50) & (points_in_boxes(points, labels).sum(1) >= 5)
+        total += counted.sum()
+        cars, free = cars_of(detector(points)), np.ones(len(labels), bool)
+        for box, score, ious in zip(
+            cars.boxes, cars.scores, footprint_ious(cars.boxes, labels), strict=True
+        ):
+            if hit := (ious * free).max(initial=0) >= 0.5:
+                free[best := (ious * free).argmax()] = False
+            if counted[best] if hit else np.hypot(*box[:2]) < 50:
+                hits.append(hit)
+                scores.append(score)
+    return average_precision(np.array(hits)[np.argsort(scores)[::-1]], total)
+
+
+def accuracy(folder):
+    settings = load_settings(
+        "dataset=nuscenes", f"dataset.root={DATA}/nuscenes", "dataset.sweeps=1"
+    )
+    reader = settings.reader(settings.task(), ["scene-0523", "scene-0916"])
+    reader.prepare_points()
+    labels = map(reader.objects, range(len(reader)))
+    frames = [(reader.points(n), own.boxes[own.labels == 0]) for n, own in enumerate(labels)]
+    ways = {"adapt=false": {"adapt": False}, "default": {}}
+    ways |= {f"turns={turns}": {"fit": SensorFit(turns=turns)} for turns in (3, 2)}
+    for name, options in ways.items():
+        ap = car_ap(Detector(released_checkpoint().network(), **options), frames)
+        print(f"{len(frames)} nuScenes keyframes, {name}: Car AP {ap:.3f}", flush=True)
+    released_checkpoint(model := folder / "kitti.ckpt").save()
+    scene = ["dataset=folder", f"dataset.root={DATA}/custom/sustechpoints", "split=all"]
+    for adapt in ("false", "true"):
+        places = [f"checkpoint={model}", f"cache={folder}/cache", f"output={folder / adapt}"]
+        pillars("evaluate", *scene, *places, f"adapt={adapt}")
+        print(f"SUSTechPOINTS, adapt={adapt}: Car AP {read_scores(folder / adapt)['Car/AP']:.3f}")
+
+
+def changes(_):
+    clouds, detector = kitti_clouds(), Detector(released_checkpoint().network())
+    own = [cars_of(found.take(found.scores >= 0.5)) for found in detector(clouds)]
+    print(f"{sum(map(len, own))} cars score 0.5 or more in {len(clouds)} frames. Found again:")
+    for name, change in CHANGES.items():
+        again = []
+        for cloud, cars in zip(clouds, own, strict=True):
+            points, centres = remounted(cloud, cars.boxes[:, :3], **change)
+            found = cars_of(detector(points))
+            again += list(found_again(centres, found, 0.5 * change.get("scale", 1)))
+        print(f"  {name}: {np.mean(again):.1%}", flush=True)
+
+
+def speed(_):
+    keep_freed_memory()
+    task, nothing = released_checkpoint().blueprint.task, SensorFit()
+
+    def fit(cloud):
+        return fit_of(task, Reading.of(task, cloud, nothing), nothing)
+
+    cropped, scan = kitti_clouds("train") + kitti_clouds(), full_kitti_cloud()
+    print(f"The fit changes {sum(fit(c) != AS_IT_IS for c in cropped)} of {len(cropped)} frames.")
+    for name, clouds in (("the camera's view", cropped), ("a whole scan", [scan] * 100)):
+        print(f"Fitting {name}: {1000 * median_seconds(fit, clouds):.2f} ms", flush=True)
+    for precision in ("fp32", "bf16"):
+        load = partial(Detector, precision=precision)
+        ways = {"front half": load(released_checkpoint().network(), adapt=False)} | {
+            f"turns={turns}": load(released_checkpoint().network(), fit=SensorFit(turns=turns))
+            for turns in (4, 3, 2)
+        }
+        rounds = [[median_seconds(way, [scan] * 3) for way in ways.values()] for _ in range(5)]
+        seconds = np.median(rounds, 0)
+        for name, own in zip(ways, seconds, strict=True):
+            print(f"{precision}, {name}: {1000 * own:.0f} ms ({own / seconds[0]:.2f}x)", flush=True)
+    detector = Detector(released_checkpoint().network())
+    for columns, rows in ((2, 2), (8, 5)):
+        tile, start = street_tile([scan], columns, rows), time.perf_counter()
+        detector(tile)
+        print(f"A tile of {len(tile):,} points: {time.perf_counter() - start:.1f} s", flush=True)
+
+
+if __name__ == "__main__":
+    each_in_a_folder(accuracy, changes, speed)
