@@ -6,14 +6,14 @@ import sys
 from pathlib import Path
 
 LAYERS = [
-    "errors cpu",
+    "errors cpu palette",
     "structures grid distributed plugins sparse geometry",
     "task stages console layers",
     "io",
     "sensor",
     "encoders backbones heads network reader simulation viz",
     "blueprint metrics",
-    "migration",
+    "migration soundness",
     "checkpoint",
     "interop",
     "inference",

@@ -5,7 +5,7 @@ checkpoint: ??? # a file, or a published model such as kitti
 input: ??? # a point file, a ROS bag or an MCAP file, or a folder of them
 score_threshold: null # the lowest score to report; by default, the checkpoint's
 
-columns: null # what .bin and .npy files hold; by default, what the training data held
+columns: null # what files with no header hold; by default, what the training data held
 dtype: null # of .bin files: float16, float32 or float64; likewise
 topic: null # a bag's, if several have clouds
 painting: # where a painted model gets its class scores

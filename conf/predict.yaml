@@ -8,4 +8,4 @@ flip: false # average over mirror images
 
 pictures: true # draw each cloud with its boxes
 rerun: false # also write recording.rrd, for the Rerun viewer
-prelabel: null # sustechpoints or labelcloud: also write frames and labels for that tool
+prelabel: null # sustechpoints, labelcloud or supervisely (CVAT too): also write frames and labels for that tool

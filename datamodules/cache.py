@@ -16,8 +16,10 @@ from filelock import FileLock, Timeout
 from pillars.console import say
 from pillars.io.files import atomic_file
 
-VERSION = 1
+VERSION = 2
 """Raise it when the content of any cache changes, so that older ones are not used."""
+
+_SIZES = ".sizes"  # of an entry's files
 
 
 def digest(*values: Any) -> str:
@@ -51,8 +53,8 @@ class Arrays:
 
 
 def cached(folder: Path, build: Callable[[Path], None]) -> Arrays:
-    """The arrays in `folder`. If it is absent, one process runs `build` while the others wait."""
-    if not folder.is_dir():
+    """The arrays in `folder`. If they are not whole, one process builds them and others wait."""
+    if not is_whole(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder.with_name(f"{folder.name}.lock"))
         try:
@@ -61,11 +63,20 @@ def cached(folder: Path, build: Callable[[Path], None]) -> Arrays:
             say(f"Waiting for another process to build {folder}")
             lock.acquire()
         try:
-            if not folder.is_dir():
+            if not is_whole(folder):
                 _build_beside(folder, build)
         finally:
             lock.release()
     return Arrays(folder)
+
+
+def is_whole(folder: Path) -> bool:
+    """Whether an entry is there, and none of its files has been cut short or deleted since."""
+    try:
+        sizes = json.loads((folder / _SIZES).read_bytes())
+        return all((folder / name).stat().st_size == size for name, size in sizes.items())
+    except (OSError, ValueError):
+        return False
 
 
 def save_arrays(folder: Path, **arrays: np.ndarray) -> None:
@@ -89,6 +100,9 @@ def _build_beside(folder: Path, build: Callable[[Path], None]) -> None:
     partial.mkdir()
     try:
         build(partial)
+        sizes = {file.name: file.stat().st_size for file in partial.iterdir()}
+        (partial / _SIZES).write_text(json.dumps(sizes))
+        shutil.rmtree(folder, ignore_errors=True)
         partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

@@ -1,6 +1,7 @@
 """The LightningDataModule, shared by all datasets."""
 
 import math
+import warnings
 from collections.abc import Sequence
 
 import pytorch_lightning as pl
@@ -51,7 +52,6 @@ class DetectionData(pl.LightningDataModule):
                     f"Training needs labels, and the split {split.split.name} has none."
                 )
         survey = self._survey("training", reader)
-        survey.require_boxes(reader)
         for augmentation in augmentations:
             augmentation.prepare(reader, survey.key)
         self._reader, self._augmentations, self._validation = reader, augmentations, self.evaluation
@@ -126,6 +126,9 @@ class DetectionData(pl.LightningDataModule):
         if not len(reader):
             raise InputError(f"The split {reader.split.name} has no frames.")
         survey = Survey.of(reader)
+        survey.require_boxes(reader)
+        for warning in survey.warnings:
+            warnings.warn(warning, stacklevel=1)
         self.fingerprints[role] = survey.fingerprint
         return survey
 

@@ -1,6 +1,6 @@
 """Runs a file from `pillars export` with only onnxruntime and numpy.
 
-python run_onnx.py model.onnx scan.bin         prints the boxes
+python run_onnx.py model.onnx scan.bin         prints the boxes; also for .npy and uncompressed .pcd
 python run_onnx.py model.onnx reference.npz    compares them with those saved at export
 """
 
@@ -17,11 +17,40 @@ def detect(session, points):
     return session.run(["boxes", "scores", "labels"], {"points": points.astype(np.float32)})
 
 
+def read_pcd(path):
+    with open(path, "rb") as file:  # noqa: PTH123
+        header = {}
+        while "data" not in header:
+            key, *values = next(file).decode().lower().split() or [""]
+            header[key] = values
+        parts = zip(header["type"], header["size"], header["count"], strict=True)
+        layout = np.dtype([("", f"<{kind}{size}", (int(count),)) for kind, size, count in parts])
+        if header["data"] == ["binary_compressed"]:
+            sys.exit(f"{path} is compressed. Save it as binary or ascii.")
+        if header["data"] == ["ascii"]:
+            rows = np.loadtxt(file, layout, ndmin=1)
+        else:
+            rows = np.frombuffer(file.read(), layout, int(header["points"][0]))
+    return {name: rows[key][:, 0] for name, key in zip(header["fields"], layout.names, strict=True)}
+
+
+def read_columns(path, file):
+    if path.lower().endswith(".pcd"):
+        return read_pcd(path)
+    if path.lower().endswith(".npy"):
+        stored = np.load(path)
+    else:
+        stored = np.fromfile(path, file["dtype"]).reshape(-1, len(file["columns"]))
+    if stored.dtype.names:
+        return {name: stored[name] for name in stored.dtype.names}
+    return dict(zip(file["columns"], stored.T, strict=False))
+
+
 def show(session, path):
     metadata = session.get_modelmeta().custom_metadata_map
     fields, classes, file = (json.loads(metadata[key]) for key in ("fields", "classes", "file"))
-    stored = np.fromfile(path, file["dtype"]).reshape(-1, len(file["columns"]))
-    columns = {"lag": 0 * stored[:, 0]} | dict(zip(file["columns"], stored.T, strict=True))
+    columns = read_columns(path, file)
+    columns.setdefault("lag", 0 * columns["x"])
     points = np.stack([columns[name] for name in fields], 1)
     for box, score, label in zip(*detect(session, points), strict=True):
         print(f"{classes[label]:12} {score:.2f}", *(f"{value:7.2f}" for value in box))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pillars.errors import InputError
+from pillars.grid import MAX_CELLS
 from pillars.heads import Assigner, BoxLoss, ClassLoss
 from pillars.network import STAGES, Network
 from pillars.stages import Backbone, Encoder, Head
@@ -75,6 +76,11 @@ class Blueprint:
     def build(self) -> Network:
         """A network with fresh weights."""
         grid, fields, classes = self.task.grid, self.task.points.fields, self.task.classes
+        if grid.width * grid.height > MAX_CELLS:
+            raise InputError(
+                f"dataset.grid has {grid.width} by {grid.height} pillars, and the limit is"
+                f" {MAX_CELLS:,} in all. Use larger pillars or a smaller range."
+            )
         encoder = self.encoder.kind(grid=grid, fields=fields, **self.encoder.arguments)
         backbone = self.backbone.kind(inputs=encoder.outputs, **self.backbone.arguments)
         grid.require_stride(max(backbone.coarsest_stride, *(o.stride for o in backbone.outputs)))

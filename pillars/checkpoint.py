@@ -24,6 +24,7 @@ from pillars.io.files import PathLike, atomic_file
 from pillars.migration import from_format_1
 from pillars.network import STAGES, Network
 from pillars.plugins import installed_targets
+from pillars.soundness import no_larger_than, require_finite_settings, require_sound_weights
 from pillars.task import Task
 
 FORMAT = 2
@@ -56,8 +57,9 @@ class Checkpoint:
                 head = parts["head"].arguments
                 nms = {**(head.get("nms") or {}), "score_threshold": score_threshold}
                 parts["head"] = replace(parts["head"], arguments={**head, "nms": nms})
+            require_finite_settings(stored)
             blueprint = Blueprint(Task.from_plain(stored["task"]), **parts)
-            weights = stored_weights(content)
+            require_sound_weights(weights := stored_weights(content))
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -66,7 +68,8 @@ class Checkpoint:
 
     def network(self) -> Network:
         try:
-            network = self.blueprint.build()
+            with no_larger_than(self.weights):
+                network = self.blueprint.build()
             network.load_state_dict(self.weights)
         except (LookupError, RuntimeError, TypeError, ValueError) as error:
             reason = " ".join(str(error).split())[:300]

@@ -12,7 +12,8 @@ from pillars.distributed import is_rank_zero
 
 def say(message: str) -> None:
     if is_rank_zero():
-        print(message, flush=True)
+        # A file's name may not be Unicode.
+        print(message.encode(errors="backslashreplace").decode(), flush=True)
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

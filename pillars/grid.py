@@ -13,6 +13,7 @@ from pillars.cpu.jit import use_cpu_kernel
 from pillars.errors import InputError
 
 MAX_CELLS_PER_SIDE = 8192
+MAX_CELLS = 4096**2  # of a network's grid; Waymo's finest recipes have a seventh of that
 
 
 @dataclass(frozen=True)

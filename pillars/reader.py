@@ -2,16 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pillars.errors import InputError
+from pillars.geometry import points_in_boxes
 from pillars.io.files import SIMULATED_MARK, absolute
 from pillars.io.results import Benchmark, LidarBenchmark
-from pillars.structures import Frame, Objects
+from pillars.structures import OTHER, Frame, Objects
 from pillars.task import Task
 
 
@@ -46,6 +47,7 @@ class Reader(ABC):
     subset = False  # true if these are not all the frames of an official split
     skipped = 0  # frames of the split that were left out
     heavy_points = False  # true if `prepare_points` is too much work for drawing a few frames
+    has_empty_boxes = False  # true if `objects` cannot tell which boxes hold no point
     region: np.ndarray | None = None  # (K, 2) the polygon that is labelled, if not all is
     notes: Sequence[str] = ()  # what a user should know about the files
 
@@ -68,8 +70,19 @@ class Reader(ABC):
         return None
 
     def frame(self, index: int) -> Frame:
-        objects = self.objects(index) if self.labelled else Objects.of()
-        return Frame(self.ids[index], self.points(index), objects, self.ground(index))
+        points, objects = self.points(index), self.objects(index) if self.labelled else Objects.of()
+        if self.has_empty_boxes and self.split.training:
+            seen = points_in_boxes(points, objects.boxes).any(1)
+            objects = replace(objects, labels=np.where(seen, objects.labels, OTHER))
+        return Frame(self.ids[index], points, objects, self.ground(index))
+
+    def class_names(self, index: int) -> Sequence[str] | None:
+        """As the dataset writes them, row for row with `objects`; for messages."""
+        return None
+
+    def why_not_used(self) -> str:
+        """What holds for the boxes of a wanted class that `objects` labels OTHER."""
+        return "hold no point"
 
     def recording(self, index: int) -> str:
         """A name that the frames from one mount of one sensor share."""
@@ -85,6 +98,9 @@ class Reader(ABC):
 
     def check(self) -> None:  # noqa: B027
         """Refuse bad data, in checks too slow to repeat. Runs when the data has changed."""
+
+    def check_labels(self) -> None:  # noqa: B027
+        """Refuse labels that would give wrong scores. It runs after `check`, and for `results=`."""
 
     def prepare_points(self) -> None:  # noqa: B027
         """Check the point files and build what reading them needs. `results=` skips this."""

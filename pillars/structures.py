@@ -128,6 +128,7 @@ class Detections(Rows):
     # (M, 4) quaternions w, x, y, z from each box's axes to the cloud's, if the ground is tilted
     # there. The yaw is then that of the box's length, seen along the cloud's z.
     rotations: np.ndarray | None = None
+    ids: np.ndarray | None = None  # (M,) of their tracks, if they are tracked
 
     @property
     def names(self) -> list[str]:
@@ -147,6 +148,13 @@ class Detections(Rows):
         if not np.any(offset):
             return self
         return replace(self, boxes=self.boxes + np.pad(np.asarray(offset, np.float64), (0, 4)))
+
+    def scaled(self, factors: np.ndarray) -> Self:
+        """In other units, given (3,) factors for x, y and z."""
+        if np.all(factors == 1):
+            return self
+        values = self.with_velocity()
+        return self.with_values(values * np.r_[factors, factors, 1, factors[:2]][: values.shape[1]])
 
     def for_classes(self, class_names: Sequence[str]) -> Self:
         """Renumbered for another class list, without the boxes whose class it lacks."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+import msgspec
 import torch
 from torch import Tensor
 
@@ -119,7 +120,11 @@ class Task:
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> Self:
-        classes = [ObjectClass(**kind) for kind in plain["classes"]]
+        try:
+            classes = msgspec.convert(plain["classes"], list[ObjectClass])
+            msgspec.convert(plain["points"], PointFormat)
+        except msgspec.ValidationError as error:
+            raise InputError(f"its task is not valid: {error}") from None
         return cls(Grid(**plain["grid"]), classes, PointFormat(**plain["points"]))
 
 

@@ -11,7 +11,7 @@ root: ???
 clouds: null # a folder or a pattern under the root; by default they are found
 labels: null # likewise, or one table for all the frames
 convention: null # how the boxes differ, as in [degrees,bottom]; null checks that they do not
-columns: null # what .bin and .npy files hold; for .bin it must be given
+columns: null # what files with no header hold; for .bin it must be given
 dtype: null # of .bin files; by default float32
 
 adapt: ${adapt} # level each recording, and bring all to one height and intensity scale

@@ -15,7 +15,7 @@ from pillars.console import track
 from pillars.errors import InputError
 from pillars.geometry.ground import ground_under
 from pillars.io.cloud import XYZI, Cloud
-from pillars.io.points import NUSCENES_COLUMNS, is_nuscenes
+from pillars.io.points import columns_by_name, read_columns
 from pillars.reader import missing_dataset
 from pillars.sensor.profile import (
     evenly,
@@ -36,7 +36,7 @@ _MAX_CLASSES = 100
 
 @dataclass(frozen=True)
 class _Boxes:
-    """Of the training split."""
+    """Of some frames."""
 
     frames: list[str]
     names: np.ndarray  # (M,) in each class's most common spelling
@@ -45,7 +45,7 @@ class _Boxes:
 
     @classmethod
     def of(cls, folder: FolderFiles, frames: list[str]) -> Self:
-        names, boxes, owners, faults = [], [], [], list(folder.layout.faults)
+        names, boxes, owners, faults = [], [np.zeros((0, 7))], [], list(folder.layout.faults)
         for number, frame in enumerate(track(frames, "Reading labels", len(frames))):
             try:
                 own_names, own_boxes = folder.labels(frame)
@@ -56,7 +56,7 @@ class _Boxes:
             boxes.append(own_boxes)
             owners += [number] * len(own_names)
         if not names:
-            causes = faults[:1] or [f"The {len(frames)} labelled training frames have no box."]
+            causes = faults[:1] or [f"The {len(frames)} labelled frames have no box."]
             raise InputError(" ".join([*causes, *([] if faults else folder.layout.notes)]))
         spelling = {name.lower(): name for name, _ in reversed(Counter(names).most_common())}
         usual = np.array([spelling[name.lower()] for name in names])
@@ -65,13 +65,13 @@ class _Boxes:
 
 def derive_settings(run: Derivation) -> None:
     folder = _open(run)
-    # A folder may be there only to be scored.
-    as_in_training = run.get("split") in (None, run.get("dataset.val_split"))
-    listed = folder.splits.frames(run.get("dataset.train_split") if as_in_training else "all")
-    frames = [name for name in listed if name in folder.layout.labels]
-    run.notes += [*folder.notes(), *folder.placement.notes()]
-    labels = _Boxes.of(folder, frames or list(folder.layout.labels))
-    clouds = _sample(folder, labels.frames, run.get("dataset.fields"))
+    training, scored = _frames(run, folder)
+    labels = _Boxes.of(folder, list(dict.fromkeys([*training, *scored])))
+    is_training = labels.owners < len(training)
+    splits = [run.get("split") or run.get("dataset.val_split"), run.get("dataset.train_split")]
+    run.notes += [*folder.notes(splits), *folder.placement.notes()]
+    run.notes += folder.prelabel_notes(labels.frames)
+    clouds = _sample(folder, training or scored, run.get("dataset.fields"))
     _derive_points(run, list(clouds.values()))
     ground, _ = ground_of([cloud.points for cloud in clouds.values()])
 
@@ -82,13 +82,18 @@ def derive_settings(run: Derivation) -> None:
             f" limit is {_MAX_CLASSES}. Does that column hold ids? Or choose with dataset.classes=."
         )
     # Boxes of any class show where labelling was done.
-    region = outline(labels.boxes[without_strays(labels.boxes)])
+    usual = np.zeros(len(labels.boxes), bool)
+    for part in filter(np.any, (is_training, ~is_training)):
+        usual[part] = without_strays(labels.boxes[part])
+    if _only_scores(run):  # no grid has to reach a stray, so every label can count
+        usual |= np.isin(labels.owners, np.flatnonzero(np.isin(labels.frames, scored)))
+    region = outline(labels.boxes[usual])
     if (given := polygon(run.fill("dataset.region", region.tolist(), "the boxes"))) is not None:
         region = given
     if not (near := within(labels.boxes, region)).any():
-        raise InputError("No training box lies in dataset.region. Its corners are in metres.")
+        raise InputError("No box lies in dataset.region. Its corners are in metres.")
     if not near.all():
-        run.notes.append(f"{(~near).sum()} boxes lie outside dataset.region, and are not learned.")
+        run.notes.append(f"{(~near).sum()} boxes lie outside dataset.region, and are left out.")
 
     source = run.weights.blueprint.task if run.weights and run.fine_tuning else None
     shift = 0.0 if source is None else ground_shift(source, ground)
@@ -96,13 +101,32 @@ def derive_settings(run: Derivation) -> None:
         lifted = [[[round(z + shift, 3), *size] for z, *size in shapes] for shapes in levels]
         run.set("head.anchors", lifted, "the checkpoint, on this ground")
     names, boxes = labels.names, labels.boxes
-    classes = derive_classes(run, names, boxes, region, source, shift)
+    unseen = ~np.isin(names, names[is_training])
+    if unseen.any() and not _only_scores(run):
+        listed = ", ".join(dict.fromkeys(names[unseen].tolist()))
+        run.notes.append(f"No training frame has a box of {listed}, which is scored all the same.")
+    facts = is_training | unseen
+    classes = derive_classes(run, names[facts], boxes[facts], region, source, shift)
     wanted = near & np.isin(names, list(classes))
     used = boxes[wanted if wanted.any() else near]
     derive_grid(run, classes, used, region, source, shift)
     grounded = _stand_on_the_ground(labels, clouds)
     run.fill("augmentation.paste.local_ground", grounded, "whether boxes stand on the ground")
-    derive_schedule(run, len(labels.frames), len(classes))
+    derive_schedule(run, len(training or scored), len(classes))
+
+
+def _frames(run: Derivation, folder: FolderFiles) -> tuple[list[str], list[str]]:
+    """The labelled frames that are trained on, and those that are scored."""
+    train, val = run.get("dataset.train_split"), run.get("dataset.val_split")
+    scored = run.get("split") or val
+    # A folder may be there only to be scored.
+    splits = map(folder.splits.frames, (train if scored == val else "all", scored))
+    training, others = ([n for n in names if n in folder.layout.labels] for names in splits)
+    return training or ([] if others else list(folder.layout.labels)), others
+
+
+def _only_scores(run: Derivation) -> bool:
+    return bool(run.get("checkpoint") or run.get("results"))
 
 
 def _open(run: Derivation) -> FolderFiles:
@@ -118,12 +142,14 @@ def _open(run: Derivation) -> FolderFiles:
     folder = FolderFiles(root, *(dataset[key] for key in keys))
     if dataset["columns"] is None:
         files = folder.layout.clouds.values()
-        if all(map(is_nuscenes, files)):
-            run.set("dataset.columns", list(NUSCENES_COLUMNS), "nuScenes' .pcd.bin")
+        if len(known := set(map(columns_by_name, files))) == 1 and all(known):
+            run.set("dataset.columns", list(known.pop()), "the files' names")
         elif run.weights and not run.fine_tuning and any(f.suffix == ".bin" for f in files):
             stored = run.weights.blueprint.task.points
             run.set("dataset.columns", list(stored.columns), "the checkpoint")
-            run.fill("dataset.dtype", stored.dtype, "the checkpoint")
+            dtype = run.fill("dataset.dtype", stored.dtype, "the checkpoint")
+            for file in evenly([file for file in files if file.suffix == ".bin"], 4):
+                read_columns(file, None, dtype, assumed=stored.columns)  # it may refuse them
     dataset["columns"], dataset["dtype"] = dataset["columns"] or [], dataset["dtype"] or "float32"
     folder.columns, folder.dtype = dataset["columns"], dataset["dtype"]
     return folder

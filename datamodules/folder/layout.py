@@ -1,62 +1,86 @@
 """Which clouds a folder holds, and which labels belong to each."""
 
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from pillars.errors import InputError, some_of
+from pillars.io import prelabels
 from pillars.io.files import SIMULATED_MARK
-from pillars.io.labels import LABEL_SUFFIXES, Labels, read_labels, read_table
+from pillars.io.labels import LABEL_SUFFIXES, Labels, read_frames, read_labels, supervisely
 from pillars.io.labels.tools import CLASSES_FILE
-from pillars.io.listing import CLOUD_FOLDERS, LABEL_FOLDERS, files_under, frame_name, in_folders
+from pillars.io.labels.tracklets import FRAME_LIST
+from pillars.io.listing import (
+    LABEL_FOLDERS,
+    Listing,
+    Parts,
+    distinct_names,
+    frame_name,
+    match_key,
+    scene_of,
+)
 from pillars.io.points import SUFFIXES
+from pillars.io.split_lists import is_split_list
 from pillars.reader import missing_dataset
 
-_NOT_LABELS = re.compile(
-    rf"(train|val|test|trainval|classes|readme|licen[cs]e)\.txt|{CLASSES_FILE}|{SIMULATED_MARK}",
-    re.IGNORECASE,
-)
+from .frames import FrameIndex
+
+Files = dict[Path, Parts]
+
+# The labelling tools' own files: those that labels depend on, and the rest.
+_SHARED = {CLASSES_FILE, FRAME_LIST, supervisely.FRAME_MAP}
+_KNOWN = {*_SHARED, supervisely.META, supervisely.KEY_MAP, prelabels.RECORD, SIMULATED_MARK.lower()}
+_NOT_LABELS = re.compile(r"(classes|readme|licen[cs]e)\.txt", re.IGNORECASE)
+_NO_LABEL_FOLDERS = {"calib", "planes", "oxts", "origins", "related_images"}
+_WHOLE_SETS = {*LABEL_FOLDERS, "annotation", "tracklet_labels"}  # the stems of files of many frames
 
 
 class Layout:
     """`clouds` and `labels` are a folder, a file or a pattern under `root`; None finds them."""
 
     def __init__(self, root: Path, clouds: str | None, labels: str | None) -> None:
-        everything = files_under(root, (*SUFFIXES, *LABEL_SUFFIXES))
-        cloud_files = _of_kind(everything, root, clouds, SUFFIXES, CLOUD_FOLDERS)
-        label_files = _of_kind(everything, root, labels, LABEL_SUFFIXES, LABEL_FOLDERS)
+        self.root, listing = root, Listing.of(root)
+        self._unused, others = listing.unused, listing.others
+        cloud_files = listing.clouds if clouds is None else _chosen(root, clouds, listing, SUFFIXES)
         if not cloud_files:
-            raise missing_dataset(root, "folder", f"it has no {', '.join(SUFFIXES)} files")
-        self.notes: list[str] = []
-        self.faults: list[str] = []  # of no one frame
-        self.shared_files = [file for file in everything if file.name == CLASSES_FILE]
-        self.clouds: dict[str, Path] = {}
-        self._by_key: dict[str, str] = {}
-        for file, name in _named(cloud_files, label_files).items():
-            if twin := self._by_key.get(_key(name)):
-                raise InputError(
-                    f"{self.clouds[twin]} and {file} are both the frame {name}. Choose with a"
-                    f" pattern, as in dataset.clouds='**/*{file.suffix}'"
-                )
-            self.clouds[name], self._by_key[_key(name)] = file, name
-        stems = Counter(key.rpartition("/")[2] for key in self._by_key)
-        self._by_stem = {
-            stem: name
-            for key, name in self._by_key.items()
-            if stems[stem := key.rpartition("/")[2]] == 1
-        }
+            bags = " Bags are not trained on: `predict prelabel=` turns them into frames."
+            reason = f"it has no {', '.join(SUFFIXES)} clouds.{bags if listing.bags else ''}"
+            raise missing_dataset(root, "folder", reason.rstrip("."))
+        self.clouds = distinct_names(cloud_files)
+        self.index = FrameIndex(self.clouds, cloud_files)
         self.labels: dict[str, list[Path | Labels]] = {}  # of the frames that are labelled
+        self.faults: list[str] = []  # of no one frame
+        self.shared_files = [file for file in others if file.name.lower() in _SHARED]
+        self.prelabel_records = [file for file in others if file.name == prelabels.RECORD]
+        self.tables: dict[Path, list[str]] = {}  # each one's frames
         self._strays: list[str] = []
-        self._match(_named(label_files, cloud_files), everything if labels is None else [], root)
+        self._hints: list[str] = []
 
-    def find(self, written: str, scene: str = "") -> str | None:
-        """The frame that a list or a table means, as people and spreadsheets write it."""
-        name = frame_name(re.split(r"[/\\]", written))
-        keys = [_key(f"{scene}/{name}"), _key(name)]
-        found = next((self._by_key[key] for key in keys if key in self._by_key), None)
-        return found or self._by_stem.get(_key(name).rpartition("/")[2])
+        rest = {f: p for f, p in others.items() if f.name.lower() not in _KNOWN}
+        self.lists = {file: parts for file, parts in rest.items() if is_split_list(parts)}
+        label_files = _label_files(rest) if labels is None else _chosen(root, labels, listing)
+        taken = self._match(label_files, cloud_files)
+        self.lists = {f: p for f, p in self.lists.items() if f not in taken or f in self.tables}
+        for file, parts in rest.items():
+            if file not in taken and file not in self.lists:
+                self._unused.add_other(parts)
+        for file, parts in listing.clouds.items():
+            if file not in cloud_files and file not in taken:
+                self._unused.add("not in dataset.clouds", "/".join(parts))
+        for parts in listing.bags.values():
+            self._unused.add("bag(s), which `predict prelabel=` turns into frames", "/".join(parts))
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [*self._hints, *self._unused.notes()]
+        if self._strays:
+            notes.append(f"{len(self._strays)} labels match no cloud: {some_of(self._strays)}")
+        if bare := [str(file) for name, file in self.clouds.items() if name not in self.labels]:
+            notes.append(
+                f"{len(bare)} of {len(self.clouds)} clouds are not labelled, and are left out (an"
+                f" empty label file means that a cloud has no objects): {some_of(bare)}"
+            )
+        return notes
 
     def read(self, name: str) -> Labels:
         sources = self.labels[name]
@@ -65,85 +89,130 @@ class Layout:
             raise InputError(f"{name} is labelled twice, in {listed}. Choose with dataset.labels=.")
         return read_labels(sources[0]) if isinstance(sources[0], Path) else sources[0]
 
-    def _match(self, files: dict[Path, str], everything: Sequence[Path], root: Path) -> None:
+    def _match(self, files: Files, clouds: Files) -> set[Path]:
+        """-> the files that were taken as labels, or reported."""
+        by_key: dict[str, list[str]] = {}
+        own_of_clouds, own_of_labels = _own_folders(clouds, files), _own_folders(files, clouds)
+        for name, path in self.clouds.items():
+            for key in {self.index.keys[name], _key(clouds[path], own_of_clouds)}:
+                by_key.setdefault(key, []).append(name)
         unmatched = {}
-        for file, name in files.items():
-            if frame := self._by_key.get(_key(name)):
-                self.labels.setdefault(frame, []).append(file)
-            elif not _NOT_LABELS.fullmatch(file.name):
-                unmatched[file] = name
-        for file in everything:  # a table of many frames may stand beside the folders
-            if file.stem.lower() in LABEL_FOLDERS and file not in files:
-                unmatched[file] = frame_name(file.relative_to(root).parts)
-        only_tables = not self.labels
-        for file, name in unmatched.items():
-            expected = only_tables or file.stem.lower() in LABEL_FOLDERS
-            if not (file.suffix.lower() != ".json" and self._add_table(file, name, expected)):
-                self._strays.append(str(file))
-        if self._strays:
-            self.notes.append(f"{len(self._strays)} labels match no cloud: {some_of(self._strays)}")
-        if bare := [str(file) for name, file in self.clouds.items() if name not in self.labels]:
-            self.notes.append(
-                f"{len(bare)} of {len(self.clouds)} clouds are not labelled, and are left out (an"
-                f" empty label file means that a cloud has no objects): {some_of(bare)}"
-            )
+        for file, parts in files.items():
+            frames = by_key.get(_key(parts)) or by_key.get(_key(parts, own_of_labels), [])
+            if len(frames) > 1:  # x.pcd.json says which of x.pcd and x.npy it is for
+                frames = [f for f in frames if self.clouds[f].name == file.stem] or frames
+            if len(frames) > 1:
+                raise self._twins(frames, file)
+            if frames:
+                self.labels.setdefault(frames[0], []).append(file)
+            else:
+                unmatched[file] = parts
+        only_tables, taken = not self.labels, set(files)
+        for file, parts in unmatched.items():
+            scene = "/".join(p for p in scene_of(parts[:-1]) if p not in own_of_labels)
+            if not self._add_table(file, scene, only_tables and file not in self.lists):
+                if file in self.lists or _NOT_LABELS.fullmatch(file.name):
+                    taken.remove(file)
+                else:
+                    self._strays.append(str(file))
+        return taken
 
-    def _add_table(self, file: Path, name: str, expected: bool) -> bool:
-        """-> whether it is a table of many frames."""
+    def _add_table(self, file: Path, scene: str, expected: bool) -> bool:
+        """-> whether it is a file of many frames."""
         try:
-            frames = read_table(file)
+            frames = read_frames(file)
         except InputError as error:
-            is_fault = file.stem.lower() in LABEL_FOLDERS
-            (self.faults if is_fault else self.notes).extend([str(error)] * expected)
+            if file.stem.lower() in _WHOLE_SETS:
+                self.faults.append(str(error))
+            elif expected:
+                self._hints.append(str(error))
             return False
         if not any(frames):
             return False
         self.shared_files.append(file)
+        unnamed = frames.pop("", Labels())
+        if unnamed.rows or unnamed.problems:
+            self.faults.append(f"{file} has rows that name no frame. Fill in the frame column.")
+        if places := [place for _, place in unnamed.skipped]:
+            self._hints.append(f"{len(places)} rows are comments or totals: {some_of(places)}")
         parts: dict[str, list[Labels]] = {}
-        for written, labels in frames.items():
-            if not written and (labels.rows or labels.problems):
-                self.faults.append(f"{file} has rows that name no frame. Fill in the frame column.")
-            elif frame := self.find(written, name.rpartition("/")[0]):
-                parts.setdefault(frame, []).append(labels)
-            elif written:
+        for written, found in self.index.find_all(frames, scene).items():
+            if len(found) == 1:
+                parts.setdefault(found[0], []).append(frames[written])
+            elif found:
+                self.faults.append(
+                    f"{file} names the frame {written}, which may be {found[0]} or {found[1]}."
+                    " Write the whole name, or add a scene column."
+                )
+            else:
                 self._strays.append(f"{written} in {file}")
         for frame, spellings in parts.items():
             self.labels.setdefault(frame, []).append(Labels.join(spellings))
+        self.tables[file] = list(parts)
         return True
 
+    def _twins(self, frames: list[str], labels: Path) -> InputError:
+        first, second = (self.clouds[name] for name in frames[:2])
+        return InputError(
+            f"{labels} may be for {first} or for {second}. Choose the clouds with a folder or a"
+            f" pattern, as in dataset.clouds='**/*{second.suffix}'"
+        )
 
-def _of_kind(
-    everything: Sequence[Path],
-    root: Path,
-    chosen: str | None,
-    suffixes: Collection[str],
-    usual: Collection[str],
-) -> dict[Path, tuple[str, ...]]:
-    """Each file with the parts of its path that can name it."""
-    if chosen is None:
-        files = [file for file in everything if file.suffix.lower() in suffixes]
-        files = in_folders(files, root, usual) or files
-    elif (path := root / Path(chosen).expanduser()).exists():
-        root = path if path.is_dir() else path.parent
-        files = files_under(path, suffixes) if path.is_dir() else [path]
+
+def _label_files(files: Files) -> Files:
+    """Where there are folders of labels, only a file of many frames may stand outside them."""
+    usable = {
+        file: parts
+        for file, parts in files.items()
+        if file.suffix.lower() in LABEL_SUFFIXES and not _is_in(parts, _NO_LABEL_FOLDERS)
+    }
+    scenes = {scene_of(parts[:-1]) for parts in usable.values() if _is_in(parts, LABEL_FOLDERS)}
+    covered = {scene[:depth] for scene in scenes for depth in range(len(scene) + 1)}
+    return {
+        file: parts
+        for file, parts in usable.items()
+        if _is_in(parts, LABEL_FOLDERS)
+        or file.stem.lower() in _WHOLE_SETS
+        or scene_of(parts[:-1]) not in covered
+    }
+
+
+def _chosen(
+    root: Path, chosen: str, listing: Listing, suffixes: Collection[str] = LABEL_SUFFIXES
+) -> Files:
+    """Each file with the parts of its path that name it."""
+    if (path := root / Path(chosen).expanduser()).is_file():
+        return {path: (path.name,)}
+    matches = None
+    if path.is_dir():
+        listing = Listing.of(path)
     else:
         matches = set() if Path(chosen).is_absolute() else set(root.glob(chosen))
-        files = [file for file in everything if file in matches and file.suffix.lower() in suffixes]
-    if chosen is not None and not files:
+    files = {
+        file: parts
+        for file, parts in (listing.clouds if suffixes is SUFFIXES else listing.others).items()
+        if file.suffix.lower() in suffixes
+        and file.name.lower() not in _KNOWN
+        and (matches is None or file in matches)
+    }
+    if not files:
         raise InputError(f"{chosen} matches no {', '.join(suffixes)} file under {root}.")
-    return {file: file.parts[len(root.parts) :] for file in files}
+    return files
 
 
-def _named(
-    files: dict[Path, tuple[str, ...]], others: dict[Path, tuple[str, ...]]
-) -> dict[Path, str]:
-    """A folder that holds all of one kind and none of the other is no part of a name."""
-    folders = [set(parts[:-1]) for parts in files.values()]
-    own = set.intersection(*folders or [set()]).difference(*(p[:-1] for p in others.values()))
-    return {file: frame_name(parts, own) for file, parts in files.items()}
+def _own_folders(files: Files, others: Files) -> set[str]:
+    """The folders that hold all of one kind of file and none of the other, and so are no scene.
+    Files that the other kind has no name for, such as a map beside the scans, do not count."""
+    stems = {_key(parts[-1:]) for parts in others.values()}
+    paired = {parts[:-1] for parts in files.values() if _key(parts[-1:]) in stems}
+    folders = paired or {p[:-1] for p in files.values() if not is_split_list(p)}
+    common = set.intersection(*map(set, folders)) if folders else set()
+    return common.difference(*{parts[:-1] for parts in others.values()})
 
 
-def _key(name: str) -> str:
-    """Without letter case, or the zeros that spreadsheets strip."""
-    name = unicodedata.normalize("NFC", name).strip("/").casefold()
-    return re.sub(r"(^|/)0+(?=\d+$)", r"\1", name)
+def _key(parts: Parts, skipped: Collection[str] = ()) -> str:
+    return match_key(frame_name([*(p for p in parts[:-1] if p not in skipped), parts[-1]]))
+
+
+def _is_in(parts: Parts, folders: Iterable[str]) -> bool:
+    return not set(map(str.lower, parts[:-1])).isdisjoint(folders)

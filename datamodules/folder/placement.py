@@ -89,6 +89,11 @@ class Placement:
         alike = uniform or not (own.plane and usual.plane) or are_close(own.plane, usual.plane)
         return replace(self._levelled(usual.plane if alike else own.plane), intensity_factor=factor)
 
+    def ground(self, name: str) -> Plane | None:
+        """A cloud's own, in its file's frame."""
+        facts = self._facts_of(name)
+        return facts.plane if facts else None
+
     @cached_property
     def moves(self) -> bool:
         """Whether the clouds are in coordinates that their sensor travels through."""

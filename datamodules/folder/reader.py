@@ -1,7 +1,7 @@
 """Clouds and labels in any of the usual formats, matched by name."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +9,13 @@ import numpy as np
 
 from pillars.console import track
 from pillars.errors import InputError, InputErrors
-from pillars.geometry import points_in_boxes
 from pillars.geometry.conventions import better_convention
 from pillars.geometry.poses import lone_sweep
+from pillars.io.cloud import XYZI
 from pillars.io.results import Benchmark
 from pillars.reader import Reader, Split
 from pillars.sensor.profile import evenly
-from pillars.structures import OTHER, Frame, Objects, label_names
+from pillars.structures import OTHER, Objects, label_names
 
 from ..cache import in_threads
 from .benchmark import FolderBenchmark
@@ -28,6 +28,8 @@ _FRAMES_FOR_CONVENTION = 32
 
 class FolderReader(Reader):
     """conf/dataset/folder.yaml explains the arguments."""
+
+    has_empty_boxes = True
 
     def __init__(
         self,
@@ -44,8 +46,8 @@ class FolderReader(Reader):
         columns = split.task.points.columns
         self.root = self._open_root(root, "folder")
         self.folder = FolderFiles(self.root, clouds, labels, convention, columns, dtype, adapt)
-        self.convention, self.notes = self.folder.convention, self.folder.notes()
-        self._checks_convention = convention is None and split.training
+        self.convention, self.notes = self.folder.convention, self.folder.notes(splits=())
+        self._checks_convention = convention is None
         self.region = polygon(region)
         listed = self.folder.splits.frames(split.name)
         labelled = [name for name in listed if name in self.folder.layout.labels]
@@ -66,26 +68,24 @@ class FolderReader(Reader):
         if points.shape[1] < len(form.fields):  # no lag
             points = lone_sweep(points, form.ego_radius)
         count = len(points)
-        if self.region is not None:
+        if self.region is not None and self.split.training:
             points = points.compress(within(points, self.region), 0)
         self._dropped = index, cloud.dropped | {"outside the labelled region": count - len(points)}
         return points
 
     def objects(self, index: int) -> Objects:
+        """In scoring, the labels outside the region do not count."""
         names, boxes = self.folder.labels(self.ids[index])
-        return Objects.of(boxes, label_names(names, self.split.task.class_names))
+        labels = label_names(names, self.split.task.class_names)
+        if self.region is not None and not self.split.training:
+            labels[~within(boxes, self.region)] = OTHER
+        return Objects.of(boxes, labels)
 
     def class_names(self, index: int) -> list[str]:
-        """As they are written, row for row with `objects`."""
         return self.folder.labels(self.ids[index])[0]
 
-    def frame(self, index: int) -> Frame:
-        frame = super().frame(index)
-        if not self.split.training:
-            return frame
-        seen = points_in_boxes(frame.points, frame.objects.boxes).any(1)
-        objects = replace(frame.objects, labels=np.where(seen, frame.objects.labels, OTHER))
-        return replace(frame, objects=objects)
+    def why_not_used(self) -> str:
+        return "lie outside dataset.region"
 
     def recording(self, index: int) -> str:
         return recording_of(self.ids[index])
@@ -99,14 +99,18 @@ class FolderReader(Reader):
         return self._dropped[1]
 
     def check(self) -> None:
+        counts = in_threads(lambda index: len(self.points(index)), range(len(self)))
+        sum(track(counts, "Checking clouds", len(self)))
+
+    def check_labels(self) -> None:
         if faults := self.folder.layout.faults:
             raise InputErrors(*faults)
-        counts = in_threads(lambda index: len(self.points(index)), range(len(self)))
-        if not sum(track(counts, "Checking clouds", len(self))):
-            raise InputError(
-                f"No cloud of the split {self.split.name} has a point in dataset.region."
-            )
-        if self._checks_convention and (doubt := self._doubt_about_boxes()):
+        if not (self._checks_convention and self.labelled):
+            return
+        doubt = self._doubt_about(self.ids)
+        if not doubt and len(self) < min(_FRAMES_FOR_CONVENTION, len(self.folder.layout.labels)):
+            doubt = self._doubt_about(list(self.folder.layout.labels))  # they say more together
+        if doubt:
             raise InputError(f"{doubt} (If they are right as they are, give dataset.convention=[])")
 
     def files(self) -> Iterable[Path]:
@@ -117,12 +121,16 @@ class FolderReader(Reader):
     def benchmarks(self) -> Mapping[str, Callable[[Any], Benchmark]]:
         return {"lidar": FolderBenchmark}
 
-    def _doubt_about_boxes(self) -> str | None:
-        boxes = {i: self.objects(i).boxes for i in evenly(range(len(self)), _FRAMES_FOR_CONVENTION)}
-        if verdict := better_convention((self.points(i), own) for i, own in boxes.items()):
+    def _doubt_about(self, names: Sequence[str]) -> str | None:
+        frames = []
+        for name in evenly(names, _FRAMES_FOR_CONVENTION):
+            with suppress(InputError):  # it is reported if its split is used
+                xyz = np.ascontiguousarray(self.folder.cloud(name, XYZI[:3]).points)
+                frames.append((xyz, self.folder.labels(name)[1]))
+        if verdict := better_convention(frames):
             return verdict.message(self.convention)
         # Round things hold the same points at any yaw.
-        yaws = np.abs(np.concatenate(list(boxes.values()))[:, 6])
+        yaws = np.abs(np.concatenate([np.zeros(0), *(boxes[:, 6] for _, boxes in frames)]))
         if (yaws > 4 * np.pi).sum() > len(yaws) / 10:
             return f"Yaw goes up to {yaws.max():.0f}. Set dataset.convention=[degrees]"
         return None

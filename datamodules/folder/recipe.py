@@ -39,7 +39,7 @@ def derive_classes(
     chosen = [str(name) for name in (chosen if isinstance(chosen, list) else [chosen])]
     for name in (*chosen, *given):
         if name.lower() not in spelling and "size" not in given.get(name.lower(), ()):
-            raise InputError(f"The training labels have no {name}. {suggestion(name, counts)}")
+            raise InputError(f"The labels have no {name}. {suggestion(name, counts)}")
     known = {kind.name.lower(): kind for kind in source.classes} if source else {}
     room = _PASTED_AREA * np.ptp(region, axis=0).prod() / max(len(chosen), 1)
     classes = run.get("dataset")["facts"] = {}

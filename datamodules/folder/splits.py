@@ -1,92 +1,133 @@
 """A folder's splits: from lists, from folders named after them, or cut from the frames' order."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
-from pillars.errors import InputError, suggestion
-from pillars.io.files import read_text
+from pillars.errors import InputError, some_of, suggestion
+from pillars.io.labels import Labels
+from pillars.io.listing import scene_of
+from pillars.io.split_lists import LIST_FOLDERS, USUAL, Row, is_title, read_lists, usual_name
 
 from .layout import Layout
 
-_LIST_FOLDERS = ("imagesets", "splits")
-_ALIASES = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
-_USUAL = ("train", "val", "test")
 _HELD_OUT = 0.2
 
 
 class Splits:
+    """A list in a scene's folder is for that scene. Two that disagree are refused."""
+
     def __init__(self, root: Path, layout: Layout) -> None:
-        self.layout = layout
-        self.lists = {_usual(file.stem): file for file in _list_files(root)}
-        self.folders: dict[str, list[str]] = {}
+        self.root, self.layout = root, layout
+        self.lists: dict[str, dict[Path, list[Row]]] = {}
+        for file in layout.lists:
+            if file in layout.tables:  # train.csv may hold the labels of its frames
+                lists = {usual_name(file.stem): [[name] for name in layout.tables[file]]}
+            else:
+                lists = read_lists(file)
+            for name, rows in lists.items():
+                self.lists.setdefault(name, {})[file] = rows
+        self.implied: dict[str, list[str]] = {}  # by a folder's name, or by a table's column
         for name, file in layout.clouds.items():
-            parts = file.relative_to(root).parts if file.is_relative_to(root) else name.split("/")
-            if split := next((_usual(p) for p in parts[:-1] if _usual(p) in _USUAL), None):
-                self.folders.setdefault(split, []).append(name)
+            stated = [s.split for s in layout.labels.get(name, ()) if isinstance(s, Labels)]
+            inside = file.parts[: len(root.parts)] == root.parts
+            folders = file.parts[len(root.parts) : -1] if inside else name.split("/")[:-1]
+            if split := next((s for s in map(usual_name, [*stated, *folders]) if s in USUAL), None):
+                self.implied.setdefault(split, []).append(name)
 
     def frames(self, split: str | Sequence[str]) -> list[str]:
-        """Labelled or not."""
+        """Labelled or not. `split` may be a list's file."""
         if not isinstance(split, str):
-            return self._find(split, "The split")
-        name = _usual(split)
+            return self._find([[name] for name in split], "The split")
+        name = usual_name(split)
         if name == "all":
             return list(self.layout.clouds)
+        if Path(split).suffix and (file := self.root / Path(split).expanduser()).is_file():
+            return self._find([row for rows in read_lists(file).values() for row in rows], file)
+        if split.lower() in self.lists:
+            name = split.lower()
         if name in ("train", "val"):
-            return self._train_and_val()[name == "val"]
+            return self._train_and_val[name == "val"]
         if (given := self._given(name)) is None:
-            known = dict.fromkeys(["train", "val", "all", *self.lists, *self.folders])
+            known = dict.fromkeys(["train", "val", "all", *self.lists, *self.implied])
             raise InputError(f"This folder has no split {split}. {suggestion(split, known)}")
         return given
 
-    def notes(self) -> list[str]:
-        train, val = self._train_and_val()
+    def notes(self, chosen: Sequence[object] = ("train", "val")) -> list[str]:
+        """For a run that uses the `chosen` splits."""
+        if not any(split in ("train", "val") for split in chosen):
+            return []
+        (train, val), notes = self._train_and_val, []
         if shared := set(train) & set(val):
-            return [f"{len(shared)} frames are in both train and val, which flatters the scores."]
-        if self._given("val") is None and val:
-            return [f"There is no val list, so {val[0]} to {val[-1]} ({len(val)}) are held out."]
-        return []
+            notes.append(
+                f"{len(shared)} frames are in both train and val, which flatters the scores."
+            )
+        elif self._given("val") is None and val and "val" in chosen:
+            notes.append(
+                f"There is no val list, so {val[0]} to {val[-1]} ({len(val)}) are held out."
+            )
+        if idle := [name for name in self.lists if name not in (*USUAL, "trainval", *chosen)]:
+            notes.append(
+                f"The lists {some_of(idle)} are not used. dataset.train_split= and"
+                " dataset.val_split= choose one."
+            )
+        listed = {*train, *val, *(self._given("test") or ())}
+        if rest := [name for name in self.layout.labels if name not in listed]:
+            notes.append(f"{len(rest)} labelled frames are in no split: {some_of(rest)}")
+        return notes
 
-    def _given(self, name: str) -> list[str] | None:
-        if name not in self.lists:
-            return self.folders.get(name)
-        lines = (line.strip(' \t,;"') for line in read_text(self.lists[name]).splitlines())
-        return self._find([n for n in lines if n and not n.startswith("#")], self.lists[name])
-
+    @cached_property
     def _train_and_val(self) -> tuple[list[str], list[str]]:
-        train, val, test = map(self._given, _USUAL)
+        train, val, test = map(self._given, USUAL)
         taken = {*(val or ()), *(test or ())}
         if train is None:
-            train = [name for name in self.layout.clouds if name not in taken]
+            train = [n for n in self._given("trainval") or self.layout.clouds if n not in taken]
         if val is not None:
             return train, val
         labelled = [name for name in train if name in self.layout.labels]
         cut = _cut(labelled)
         return labelled[:cut] or labelled, labelled[cut:]
 
-    def _find(self, names: Sequence[str], source: object) -> list[str]:
-        frames = []
-        for name in names:
-            if frame := self.layout.find(name):
-                frames.append(frame)
-            elif scene := [f for f in self.layout.clouds if f.startswith(f"{name.rstrip('/')}/")]:
-                frames += scene
-            else:
+    def _given(self, name: str) -> list[str] | None:
+        if name not in self.lists:
+            return self.implied.get(name)
+        by_scene: dict[str, tuple[Path, list[str]]] = {}
+        for file, rows in self.lists[name].items():
+            frames = self._find(rows, file, scene := self._scene_of(file))
+            other, others = by_scene.setdefault(scene, (file, frames))
+            if set(others) != set(frames):
                 raise InputError(
-                    f"{source} lists '{name}', which is not one cloud or a folder of them. Each"
-                    f" line must hold a name such as {next(iter(self.layout.clouds))}."
+                    f"{other} and {file} list different frames for {name}. Remove one, or give the"
+                    " files as dataset.train_split= and dataset.val_split=."
+                )
+        return list(dict.fromkeys(frame for _, frames in by_scene.values() for frame in frames))
+
+    def _scene_of(self, file: Path) -> str:
+        """The folder whose clouds a list is for."""
+        folders = list(scene_of(self.layout.lists[file][:-1]))
+        while folders and (
+            file in self.layout.tables
+            or any(folder.lower() in LIST_FOLDERS for folder in folders)
+            or not self.layout.index.in_scene("/".join(folders))
+        ):
+            folders.pop()
+        return "/".join(folders)
+
+    def _find(self, rows: Sequence[Row], source: object, scene: str = "") -> list[str]:
+        frames, index = [], self.layout.index
+        for number, row in enumerate(rows):
+            # A scene and a frame may stand in two cells.
+            names = [*row[:1], *["/".join(row[1:3])] * (len(row) > 2), *row[1:]]
+            if frame := next(filter(None, (index.find(name, scene) for name in names)), None):
+                frames.append(frame)
+            elif whole := next(filter(None, (index.in_scene(name, scene) for name in row)), None):
+                frames += whole
+            elif number or not is_title(row):
+                raise InputError(
+                    f"{source} lists '{''.join(row[:1])}', which is not one cloud or a folder of"
+                    f" them. Each line must hold a name such as {next(iter(self.layout.clouds))}."
                 )
         return list(dict.fromkeys(frames))
-
-
-def _usual(name: str) -> str:
-    return _ALIASES.get(name.lower(), name.lower())
-
-
-def _list_files(root: Path) -> list[Path]:
-    loose = [file for file in root.iterdir() if _usual(file.stem) in _USUAL]
-    folders = [folder for folder in root.iterdir() if folder.name.lower() in _LIST_FOLDERS]
-    files = [*loose, *(file for folder in folders for file in folder.glob("[!.]*"))]
-    return [file for file in files if file.suffix.lower() == ".txt"]
 
 
 def _cut(frames: Sequence[str]) -> int:

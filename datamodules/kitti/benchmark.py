@@ -1,6 +1,5 @@
 """KITTI results: a text file per frame, in the camera's frame."""
 
-import zipfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pillars.errors import InputError
-from pillars.io.files import atomic_file
+from pillars.io.files import write_zip
 from pillars.io.kitti import KittiObjects
 from pillars.io.results import Benchmark
 from pillars.structures import Detections
@@ -35,12 +34,7 @@ class KittiBenchmark(Benchmark):
         for name, text in texts.items():
             (folder / "results" / name).write_bytes(text.encode())
         if not self.reader.labelled:
-            with (
-                atomic_file(folder / "submission.zip") as file,
-                zipfile.ZipFile(file, "w") as archive,
-            ):
-                for name, text in texts.items():
-                    archive.writestr(name, text, zipfile.ZIP_DEFLATED)
+            write_zip(folder / "submission.zip", {n: text.encode() for n, text in texts.items()})
         return folder / "results"
 
     def read(self, path: Path) -> dict[int, KittiObjects]:

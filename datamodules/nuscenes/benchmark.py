@@ -1,4 +1,4 @@
-"""nuScenes results: one JSON file, in the global frame. It is also the submission."""
+"""nuScenes results: one JSON file, in the global frame. Zipped, it is the submission."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from pillars.errors import InputError
 from pillars.geometry.poses import make_poses, transform_boxes, turn_vectors
 from pillars.io import nuscenes
+from pillars.io.files import write_zip
 from pillars.io.nuscenes import NuScenesBoxes
 from pillars.io.results import Benchmark
 from pillars.metrics.nuscenes import NuScenesTruth
@@ -16,11 +18,20 @@ from pillars.structures import OTHER, Detections, label_names
 from ..painting import painted_classes
 
 _FILE_NAME = "results.json"
+_MOST_PAST_SWEEPS = 10  # by the benchmark's rules
 
 
 class NuScenesBenchmark(Benchmark):
     def __init__(self, reader: Any) -> None:
         super().__init__(reader)
+        if (
+            not reader.labelled
+            and (sweeps := reader.split.task.points.sweeps) > _MOST_PAST_SWEEPS + 1
+        ):
+            raise InputError(
+                f"A nuScenes submission may use {_MOST_PAST_SWEEPS} past sweeps, and this would use"
+                f" {sweeps - 1}. Give dataset.sweeps={_MOST_PAST_SWEEPS + 1} or fewer."
+            )
         self._labels = label_names(reader.category_classes, nuscenes.CLASSES)
         self._is_rack = reader.index["categories"] == nuscenes.BICYCLE_RACK
 
@@ -28,7 +39,7 @@ class NuScenesBenchmark(Benchmark):
         rows = self.reader.annotations(index)
         racks = rows[self._is_rack[rows["category"]]]
         rack_from_world = np.linalg.inv(make_poses(racks["rotation"], racks["translation"]))
-        seen = rows["lidar_points"] + rows["radar_points"] != 0
+        seen = (rows["lidar_points"] != 0) | (rows["radar_points"] > 0)
         rows = rows[seen & (self._labels[rows["category"]] != OTHER)]
         objects = NuScenesBoxes(
             nuscenes.global_boxes(rows["translation"], rows["size"], rows["rotation"]),
@@ -57,6 +68,8 @@ class NuScenesBenchmark(Benchmark):
         by_token = {self.reader.ids[index]: found for index, found in results.items()}
         painted = painted_classes(self.reader.split.task.points.fields)
         nuscenes.write_results(folder / _FILE_NAME, by_token, use_camera=bool(painted))
+        if not self.reader.labelled:
+            write_zip(folder / "submission.zip", {_FILE_NAME: (folder / _FILE_NAME).read_bytes()})
         return folder / _FILE_NAME
 
     def read(self, path: Path) -> dict[int, NuScenesBoxes]:

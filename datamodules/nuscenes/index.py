@@ -30,7 +30,7 @@ _TABLES: dict[str, dict[str, Any]] = {
     "category": {"name": str},
     "ego_pose": _POSE,
     "instance": {"category_token": str},
-    "sample": {"timestamp": int, "scene_token": str},
+    "sample": {"timestamp": int | float, "scene_token": str},
     "sample_annotation": {
         **dict.fromkeys(["sample_token", "instance_token", "prev", "next"], str),
         **{"attribute_tokens": tuple[str, ...], "size": _Xyz, **_POSE},
@@ -38,7 +38,7 @@ _TABLES: dict[str, dict[str, Any]] = {
     },
     "sample_data": {
         **dict.fromkeys(["sample_token", "ego_pose_token", "calibrated_sensor_token"], str),
-        **{"timestamp": int, "is_key_frame": bool, "filename": str, "prev": str},
+        **{"timestamp": int | float, "is_key_frame": bool, "filename": str, "prev": str},
     },
     "scene": {"name": str},
     "sensor": {"channel": str},
@@ -52,7 +52,7 @@ def table_files(tables: Path) -> list[Path]:
 
 def open_index(tables: Path, cache: Path) -> Arrays:
     if missing := [path.name for path in table_files(tables) if not path.is_file()]:
-        raise InputError(f"{tables} lacks {', '.join(missing)}. Unpack the metadata archive again.")
+        raise InputError(f"{tables} lacks the tables {', '.join(missing)}.")
     return cached(cache / "nuscenes" / stamp(table_files(tables)), lambda f: _build(tables, f))
 
 
@@ -75,8 +75,7 @@ def _build(tables: Path, folder: Path) -> None:
         )
     except KeyError as error:
         raise InputError(
-            f"The tables in {tables} refer to {error}, which they do not hold. Unpack the metadata"
-            " archive again."
+            f"The tables in {tables} refer to {error}, which they do not hold."
         ) from None
     save_arrays(
         folder,
@@ -93,6 +92,8 @@ def _sweeps(tables: Path) -> tuple[np.ndarray, dict[str, int]]:
     lidars = {
         sensor.token for sensor in read_table(tables, "sensor") if sensor.channel == "LIDAR_TOP"
     }
+    if not lidars:
+        raise InputError(f"{tables / 'sensor.json'} has no sensor with the channel LIDAR_TOP.")
     mounts = {
         c.token: c for c in read_table(tables, "calibrated_sensor") if c.sensor_token in lidars
     }
@@ -160,7 +161,7 @@ def read_table(tables: Path, name: str, **more_fields: Any) -> list[Any]:
     path = tables / f"{name}.json"
     fields = {"token": str, **_TABLES[name], **more_fields}
     row: Any = msgspec.defstruct(name, list(fields.items()), gc=False)
-    return read_json(path, list[row], "a whole nuScenes table", "Unpack it again.")
+    return read_json(path, list[row], "a whole table in nuScenes' format")
 
 
 def _positions(rows: list[Any]) -> dict[str, int]:

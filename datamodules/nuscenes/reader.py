@@ -11,9 +11,9 @@ import numpy as np
 from pillars.errors import InputError
 from pillars.geometry.camera import Camera
 from pillars.geometry.poses import merge_sweeps, transform_boxes, turn_vectors
+from pillars.io.arrays import read_floats, require_whole_rows
 from pillars.io.cloud import finite_rows
 from pillars.io.nuscenes import CATEGORIES, global_boxes
-from pillars.io.points import read_floats, require_whole_rows
 from pillars.io.results import Benchmark
 from pillars.reader import Split
 from pillars.structures import OTHER, Objects, label_names
@@ -54,8 +54,12 @@ class NuScenesReader(CameraReader):
         self.labelled = len(self.index["annotations"]) > 0
         samples = self.index["samples"]
         self._use(samples[np.isin(held, scenes)[samples["scene"]]])
+        # Lyft has plain names for its categories, and -1 for every count of points.
+        self.has_empty_boxes = bool((self.index["annotations"]["lidar_points"][:1000] < 0).any())
         class_of = {category: name for name, group in CATEGORIES.items() for category in group}
-        self.category_classes = [class_of.get(name, "") for name in self.index["categories"]]
+        self.category_classes = [
+            class_of.get(name, name) for name in self.index["categories"].tolist()
+        ]
         self._labels = label_names(self.category_classes, split.task.class_names)
 
     def prepare_points(self) -> None:
@@ -88,12 +92,15 @@ class NuScenesReader(CameraReader):
         rows = self.annotations(index)
         sensor_from_world = np.linalg.inv(self.keyframe(index)["pose"])
         boxes = global_boxes(rows["translation"], rows["size"], rows["rotation"])
-        seen = rows["lidar_points"] + rows["radar_points"] > 0
+        seen = (rows["lidar_points"] != 0) | (rows["radar_points"] > 0)
         return Objects.of(
             transform_boxes(boxes, sensor_from_world),
             np.where(seen, self._labels[rows["category"]], OTHER),
             turn_vectors(rows["velocity"], sensor_from_world),
         )
+
+    def class_names(self, index: int) -> list[str]:
+        return [self.category_classes[kind] for kind in self.annotations(index)["category"]]
 
     def annotations(self, index: int) -> np.ndarray:
         sample = self.samples[index]

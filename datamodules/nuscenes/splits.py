@@ -22,7 +22,11 @@ def find_version(root: Path, split: str | Sequence[str], version: str | None) ->
     for name in wanted:
         if (root / name).is_dir():
             return name
-    raise missing_dataset(root, "nuScenes", f"it has no folder {' or '.join(wanted)}")
+    others = [file.parent.name for file in sorted(root.glob("*/scene.json"))]
+    if version is None and len(others) == 1 and not others[0].startswith("v1.0-"):
+        return others[0]  # another dataset's, such as Lyft's train_data
+    hint = f". dataset.version= may name {' or '.join(others)}" if others else ""
+    raise missing_dataset(root, "nuScenes", f"it has no folder {' or '.join(wanted)}{hint}")
 
 
 def choose_scenes(

@@ -16,7 +16,7 @@ from pillars.errors import InputError, reported_as
 from pillars.io.waymo import columns
 from pillars.io.waymo.range_images import Lidar, Scan, no_points
 
-from ..cache import Arrays, cached, digest, save_arrays, stamp
+from ..cache import Arrays, cached, digest, is_whole, save_arrays, stamp
 from .segment import FRAME, LABEL, Segment, Sensors
 
 
@@ -34,7 +34,7 @@ class ParquetSegment(Segment):
         return list(map(self._path, ["vehicle_pose", "lidar", "lidar_calibration", "lidar_pose"]))
 
     def needs_decoding(self, frames: Sequence[int]) -> bool:
-        return not self._points_folder(frames).is_dir()
+        return not is_whole(self._points_folder(frames))
 
     def prepare_points(self, frames: Sequence[int]) -> None:
         self._points = cached(self._points_folder(frames), lambda f: self._decode(frames, f)).folder

@@ -17,7 +17,7 @@ from pillars.io.waymo.range_images import COLUMNS, LIDARS
 from pillars.reader import Reader, Split, missing_dataset
 from pillars.structures import OTHER, Objects, label_names
 
-from ..cache import in_threads
+from ..cache import in_threads, is_whole
 from .benchmark import WaymoBenchmark
 from .parquet import ParquetSegment
 from .segment import Segment, Sensors
@@ -70,7 +70,7 @@ class WaymoReader(Reader):
         self._labels = np.array([OTHER, *label_names(CLASSES, split.task.class_names)])
         self._lost_segments = 0
         segments = self._complete(self._find_segments(), lambda segment: segment.label_files())
-        if fresh := [segment for segment in segments if not segment.index_folder.is_dir()]:
+        if fresh := [segment for segment in segments if not is_whole(segment.index_folder)]:
             say(f"Indexing {len(fresh)} segments: up to {3 * len(fresh)} MB in {fresh[0].cache}")
             list(track(in_threads(Segment.build_index, fresh), "Indexing", len(fresh)))
         self._use(segments)
@@ -101,6 +101,10 @@ class WaymoReader(Reader):
         labels = np.where(rows["points"] > 0, self._labels[rows["type"]], OTHER)
         vehicle_from_world = np.linalg.inv(segment.index()["frames"]["pose"][frame])
         return Objects.of(rows["box"], labels, turn_vectors(rows["velocity"], vehicle_from_world))
+
+    def class_names(self, index: int) -> list[str]:
+        segment, frame = self.locate(index)
+        return [("Unknown", *CLASSES)[kind] for kind in segment.labels(frame)["type"]]
 
     def locate(self, index: int) -> tuple[Segment, int]:
         number, frame = self._places[index].tolist()

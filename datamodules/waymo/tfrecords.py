@@ -9,11 +9,14 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from pillars.errors import InputError, reported_as
+from pillars.geometry import points_in_boxes
 from pillars.io.waymo import messages
-from pillars.io.waymo.range_images import Scan, scan_of_frame
+from pillars.io.waymo.range_images import LIDARS, Scan, scan_of_frame
 from pillars.io.waymo.records import read_records
 
 from .segment import FRAME, LABEL, Segment, Sensors
+
+_ALL_LIDARS = range(1, len(LIDARS) + 1)
 
 
 class RecordSegment(Segment):
@@ -45,7 +48,18 @@ class RecordSegment(Segment):
             labels += [_label(number, label) for label in frame.laser_labels]
         if not frames:
             raise InputError(f"{self.path} is empty. Download it again.")
-        return context, np.array(frames, FRAME), np.array(labels, LABEL)
+        index, rows = np.array(frames, FRAME), np.array(labels, LABEL)
+        if len(rows) and not rows["points"].any():  # v1.0 has no num_lidar_points_in_box
+            self._count_points(rows)
+        return context, index, rows
+
+    def _count_points(self, labels: np.ndarray) -> None:
+        """Over all the LiDARs and both returns, as later versions count."""
+        for number, (_, payload) in enumerate(read_records(self.path)):
+            if len(own := np.flatnonzero(labels["frame"] == number)):
+                with self._naming_the_file():
+                    scan = scan_of_frame(messages.Frame.FromString(payload), _ALL_LIDARS, 2)
+                labels["points"][own] = points_in_boxes(scan.points, labels["box"][own]).sum(1)
 
     def _naming_the_file(self) -> AbstractContextManager[None]:
         fault = f"{self.path} does not hold Waymo perception frames"

@@ -10,6 +10,7 @@ import torch
 
 from pillars.console import track
 from pillars.diagnosis.reach import in_range
+from pillars.diagnosis.removal import require_points, unused_boxes
 from pillars.errors import InputError
 from pillars.geometry import points_in_boxes
 from pillars.reader import Reader
@@ -44,7 +45,7 @@ class Census:
     sound: list[int] = field(default_factory=list)  # the frames that have none
     sizes: list[tuple[int, int]] = field(default_factory=list)  # their points: all, and in range
     dropped: Counter[str] = field(default_factory=Counter)  # points, by reason
-    other_classes: Counter[str] = field(default_factory=Counter)  # boxes, where names are known
+    unused: Counter[str] = field(default_factory=Counter)  # boxes, by what removed them
     frames: int = 0  # that were tried
     boxes: Boxes = field(init=False)
 
@@ -58,6 +59,8 @@ class Census:
             parts.append(census._visit(index))
             if len(parts) > 256:  # small arrays cost more than their content
                 parts = [Boxes.join(parts)]
+        if census.sizes and not any(inside for _, inside in census.sizes):
+            census._attempt(lambda: require_points(reader))
         census.frames, census.boxes = len(indices), Boxes.join(parts)
         return census
 
@@ -68,9 +71,8 @@ class Census:
         self._attempt(lambda: reader.ground(index))
         if objects is None:
             objects = Objects.of()
-        elif hasattr(reader, "class_names"):
-            names = np.array(reader.class_names(index), str)
-            self.other_classes.update(names[objects.labels == OTHER].tolist())
+        else:
+            self.unused += unused_boxes(reader, index, objects)
         whole = np.isfinite(objects.boxes).all(1) & (objects.boxes[:, 3:6] > 0).all(1)
         for row in np.flatnonzero(~whole & (objects.labels != OTHER)):
             self.problems.append(

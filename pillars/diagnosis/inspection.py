@@ -8,6 +8,7 @@ import numpy as np
 
 from pillars.diagnosis.census import Boxes, Census
 from pillars.diagnosis.reach import anchor_ious
+from pillars.diagnosis.removal import removal_summary, sideways_classes
 from pillars.geometry.conventions import better_convention
 from pillars.network import Network
 from pillars.reader import Reader
@@ -102,13 +103,12 @@ class Inspection:
             if count := mask.sum():
                 level = "Warning" if count > _MANY * total else "Note"
                 yield level, f"{count:,} of {total:,} boxes {fault}."
-        if others := len(self.boxes) - total:
-            names = sum((split.other_classes for split in self.splits), Counter()).most_common(20)
-            listed = ", ".join(f"{name} ({count:,})" for name, count in names)
-            reason = f"are of other classes: {listed}" if names else "are of other classes or empty"
-            yield "Note", f"{others:,} boxes are not learned, since they {reason}."
+        if unused := sum((split.unused for split in self.splits), Counter()):
+            yield "Note", f"{unused.total():,} boxes are not used. {removal_summary(unused)}."
 
     def _class_findings(self) -> Iterator[tuple[str, str]]:
+        for warning in sideways_classes(self.task, self.boxes.boxes, self.boxes.labels):
+            yield "Warning", warning
         for split in filter(lambda split: split.reader.labelled, self.splits):
             present = split.boxes.labels[split.boxes.in_range]
             if absent := [name for n, name in enumerate(self.task.class_names) if n not in present]:

@@ -11,7 +11,8 @@ from pillars.diagnosis.census import UNKNOWN
 from pillars.diagnosis.frames import FrameView
 from pillars.diagnosis.inspection import Inspection
 from pillars.diagnosis.reach import Bands
-from pillars.viz.canvas import GREEN, RED, class_colour
+from pillars.palette import class_colours
+from pillars.viz.canvas import GREEN, RED
 from pillars.viz.charts import histogram
 from pillars.viz.layers import Layer
 from pillars.viz.page import Html, Page, columns, figure, notice, table, tag
@@ -107,7 +108,7 @@ def _convention(inspection: Inspection, recording: Recording | None) -> list[Htm
 def _shapes(inspection: Inspection) -> list[Html]:
     figures = []
     for label, name in enumerate(inspection.task.class_names):
-        own, colour = inspection.of_class(label), class_colour(label)
+        own, colour = inspection.of_class(label), class_colours(inspection.task.class_names)[label]
         if not len(own):
             continue
         sizes = zip(own.boxes[:, 3:6].T, ("length", "width", "height"), strict=True)

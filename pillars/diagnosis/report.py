@@ -11,8 +11,9 @@ from pillars.diagnosis.outcomes import Outcomes
 from pillars.errors import InputError
 from pillars.metrics.evaluation import Evaluation, score_table
 from pillars.metrics.matching import NONE, least_ious, match
+from pillars.palette import class_colours
 from pillars.structures import OTHER
-from pillars.viz.canvas import AMBER, GREEN, GREY, RED, WHITE, class_colour
+from pillars.viz.canvas import AMBER, GREEN, GREY, RED, WHITE
 from pillars.viz.charts import precision_recall
 from pillars.viz.layers import Layer
 from pillars.viz.page import Html, Page, Shaded, columns, figure, notice, percent, table
@@ -65,6 +66,7 @@ def write_report(
 
 def _add_curves(page: Page, outcomes: Outcomes, benchmark: str) -> None:
     rows, figures, classes = [], [], outcomes.task.classes
+    colours = class_colours(outcomes.task.class_names)
     for label, (curve, iou) in enumerate(zip(outcomes.curves, least_ious(classes), strict=True)):
         name, found = classes[label].name, curve.threshold is not None
         threshold = f"{curve.threshold:.2f}" if found else "-"
@@ -72,7 +74,7 @@ def _add_curves(page: Page, outcomes: Outcomes, benchmark: str) -> None:
         rows.append([name, f"{curve.labels:,}", f"{iou:g}", _ap(curve.ap), threshold, *shares])
         if curve.labels:
             mark = (curve.recall, curve.precision) if found else None
-            chart = precision_recall(curve.recalls, curve.precisions, mark, class_colour(label))
+            chart = precision_recall(curve.recalls, curve.precisions, mark, colours[label])
             figures.append(figure(name, chart))
     introduction = "The suggested threshold, marked on each curve, is the score with the best F1."
     if benchmark != "lidar":

@@ -4,8 +4,10 @@ The node builds and decorates the pillars, scatters the first graph's output, an
 second's. Its frame has the ground at z = 0, so the graphs add and remove the model's ground height.
 """
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,12 +17,13 @@ from torch import Tensor, nn
 
 from pillars.encoders.caps import Caps
 from pillars.errors import InputError
-from pillars.export.autoware_node import CHANNELS, FEATURES, OUTPUTS, SLOTS, Node
+from pillars.export.autoware_node import CHANNELS, FEATURES, NMS_RADIUS, OUTPUTS, SLOTS, Node
 from pillars.export.autoware_parameters import (
+    COMMON,
     ENCODER,
     HEAD,
-    NMS_RADIUS,
     PARAMETERS,
+    common_parameters,
     node_parameters,
     require_what_the_node_runs,
     stages_of,
@@ -86,11 +89,19 @@ def export_autoware(network: Network, half: bool) -> tuple[dict[str, bytes], Run
         found = Detections(boxes, scores, labels, task.class_names, velocity if moves else None)
         return found.moved([0, 0, lift])
 
-    text = yaml.safe_dump(
-        {"/**": {"ros__parameters": parameters}}, sort_keys=False, default_flow_style=None
-    )
     files = {f"{name}.onnx": model.SerializeToString() for name, model in models.items()}
-    return files | {PARAMETERS: text.encode()}, run
+    for name, values in {PARAMETERS: parameters, COMMON: common_parameters(network)}.items():
+        content = {"/**": {"ros__parameters": values}}
+        files[name] = yaml.safe_dump(content, sort_keys=False, default_flow_style=None).encode()
+    return files, run
+
+
+def launch_command(folder: Path) -> str:
+    folder = folder.absolute()
+    paths = f"model_path:={folder}", f"common_param_path:={folder / COMMON}"
+    return shlex.join(
+        ["ros2", "launch", "autoware_lidar_centerpoint", "lidar_centerpoint.launch.xml", *paths]
+    )
 
 
 class _Encoder(nn.Module):

@@ -13,6 +13,7 @@ from pillars.geometry.kernels import greedy_nms
 from pillars.task import LAG
 
 SLOTS, CHANNELS = 32, 32  # both are compiled into the node
+NMS_RADIUS = 0.5  # metres, as the node ships; its own NMS by overlap follows
 OUTPUTS = ("heatmap", "reg", "height", "dim", "rot", "vel")
 _OFFSETS = ("cluster_x", "cluster_y", "cluster_z", "pillar_x", "pillar_y", "pillar_z")
 FEATURES = {
@@ -67,8 +68,7 @@ class Node:
         boxes = np.column_stack(
             [centres, z[0], length, width, height, -np.arctan2(sin, cos) - np.pi / 2]
         )
-        radius = self.parameters["post_process_params"]["circle_nms_dist_threshold"]
-        kept = greedy_nms(boxes, np.argsort(-scores, kind="stable"), radius, True)
+        kept = greedy_nms(boxes, np.argsort(-scores, kind="stable"), NMS_RADIUS, True)
         return boxes[kept], scores[kept], labels[kept], velocity.T[kept]
 
 

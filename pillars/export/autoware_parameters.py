@@ -7,12 +7,12 @@ import numpy as np
 
 from pillars.encoders import PillarEncoder
 from pillars.errors import InputError
-from pillars.export.autoware_node import CHANNELS, FEATURES, SLOTS
+from pillars.export.autoware_node import CHANNELS, FEATURES, NMS_RADIUS, SLOTS
 from pillars.heads import CenterHead
 from pillars.network import Network
 
 ENCODER, HEAD, PARAMETERS = "pts_voxel_encoder", "pts_backbone_neck_head", "ml_package.param.yaml"
-NMS_RADIUS = 0.5  # metres, as the node ships; its own NMS by overlap follows
+COMMON = "centerpoint_common.param.yaml"
 _CLASSES = ("CAR", "TRUCK", "BUS", "TRAILER", "BICYCLE", "MOTORBIKE", "PEDESTRIAN")
 _SYNONYMS = {"VEHICLE": "CAR", "CYCLIST": "BICYCLE", "MOTORCYCLE": "MOTORBIKE"}
 
@@ -71,16 +71,34 @@ def node_parameters(network: Network, width: int, lift: float, half: bool) -> di
             "encoder_in_feature_size": width,
             "has_variance": False,
             "has_twist": "velocity" in head.branches[0].finals,
+            "yaw_norm_thresholds": [0.0] * len(names),
             "detection_score_thresholds": {
                 "distance_bin_upper_limits": [10_000.0],
                 "min_confidence_scores": {name: [threshold] for name in names},
             },
         },
+    }
+
+
+def common_parameters(network: Network) -> dict[str, Any]:
+    """The launch file loads these after the model's own, so only here can the sweeps be set. The
+    node needs each key; the others have the values that it ships with."""
+    return {
+        "cloud_capacity": 2_000_000,
         "post_process_params": {
             "circle_nms_dist_threshold": NMS_RADIUS,
-            "yaw_norm_thresholds": [0.0] * len(names),
+            "iou_nms_search_distance_2d": 10.0,
+            "iou_nms_threshold": 0.1,
         },
-        "densification_params": {"num_past_frames": task.points.sweeps - 1},
+        "densification_params": {
+            "world_frame_id": "map",
+            "num_past_frames": network.task.points.sweeps - 1,
+        },
+        "diagnostics": {
+            "max_allowed_processing_time_ms": 200.0,
+            "max_acceptable_consecutive_delay_ms": 1000.0,
+            "validation_callback_interval_ms": 100.0,
+        },
     }
 
 

@@ -72,8 +72,9 @@ def in_metres(found: Detections, fit: SensorFit) -> Detections:
 
 def require_same_boxes(
     name: str, ours: Detections, theirs: Detections, threshold: float, within: Tolerance
-) -> float:
-    """`threshold` is the model's lowest score -> the largest difference in a box that matches."""
+) -> float | None:
+    """`threshold` is the model's lowest score -> the largest difference in a box that matches, if
+    any does."""
     gaps = box_gaps(ours, theirs)
     alike = np.abs(ours.scores[:, None] - theirs.scores) <= within.score
     matches = alike & (gaps <= within.box)
@@ -85,7 +86,7 @@ def require_same_boxes(
                 f"On {name}, the exported graph finds {len(theirs)} boxes and PyTorch {len(ours)},"
                 f" and {strays} differ by more than {within.box}. Nothing was written."
             )
-    return float(gaps[matches].max(initial=0))
+    return float(gaps[matches].max()) if matches.any() else None
 
 
 def _decided_by_ties(

@@ -20,6 +20,7 @@ _OPERATORS = frozenset(
     Split Sqrt Squeeze Sub Tanh Tile TopK Transpose Unsqueeze Where Xor""".split()  # noqa: SIM905
 )
 _FLOATS_ONLY = ("Clip", "CumSum")  # here they count cells, which fp32 does exactly up to 2 ** 24
+_DATA_INPUTS = {"CumSum": (0,), "ScatterElements": (0, 2)}  # the others are an axis and indices
 _INTEGERS = (TensorProto.INT32, TensorProto.INT64)
 
 
@@ -49,6 +50,8 @@ def retyped(model: ModelProto, convolutions: int | None) -> ModelProto:
         kind: int | None = None
         if node.op_type in _FLOATS_ONLY and types[output] in _INTEGERS:
             kind = TensorProto.FLOAT
+        elif node.op_type == "ScatterElements" and types[output] == TensorProto.INT64:
+            kind = TensorProto.INT32  # TensorRT reduces int64 in a retry loop; these are all counts
         elif node.op_type.startswith("Conv") or (
             node.op_type == "Relu" and (node.input[0], convolutions) in twins
         ):
@@ -58,8 +61,8 @@ def retyped(model: ModelProto, convolutions: int | None) -> ModelProto:
         if kind is None:
             nodes.append(node)
             continue
-        data = 1 if node.op_type == "CumSum" else len(node.input)  # its second input is the axis
-        node.input[:data] = [twin(name, kind) for name in node.input[:data]]
+        for place in _DATA_INPUTS.get(node.op_type, range(len(node.input))):
+            node.input[place] = twin(node.input[place], kind)
         node.output[0] = twins[output, kind] = f"{output}_as_{kind}"
         nodes += [node, helper.make_node("Cast", [node.output[0]], [output], to=types[output])]
     graph.CopyFrom(

@@ -64,7 +64,7 @@ def described(
         "sensor": fit.to_plain(),
         "classes": task.class_names,
         "grid": asdict(task.grid),
-        "file": {"columns": list(form.columns), "dtype": form.dtype},
+        "file": {"columns": list(form.columns or form.sensor_fields), "dtype": form.dtype},
         "training_data": {"ground_z": form.ground, "intensity_top": form.intensity_top},
         "conventions": {
             "points": "unscaled, from the sensor that `sensor` fits; NaN rows are ignored",

@@ -10,6 +10,8 @@ import numpy as np
 from pillars.geometry import points_in_boxes
 
 CONVENTIONS = {
+    "hwl": "the sizes are height, width, length",
+    "lwh": "the sizes are length, width, height",
     "degrees": "yaw is in degrees",
     "radians": "yaw is in radians, and was read as degrees",
     "quarter_turn": "yaw is off by a quarter turn",
@@ -28,16 +30,17 @@ _CHOICES = [
     (None, "bottom", "top"),
 ]
 _CANDIDATES = [tuple(filter(None, names)) for names in itertools.product(*_CHOICES)]
+_SIZE_ORDERS = [("hwl",), ("hwl", "bottom")]
 # Faults that move boxes away from their objects altogether; the files themselves must change.
 _MISPLACEMENTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "the labels' y axis is mirrored": lambda b: b * [1, -1, 1, 1, 1, 1, -1],
     "the labels' x axis is mirrored": lambda b: b * [-1, 1, 1, 1, 1, 1, -1],
     "the labels' x and y are swapped": lambda b: b[:, [1, 0, 2, 4, 3, 5, 6]] * [*[1] * 6, -1],
-    "the sizes are height, width, length": lambda b: b[:, [0, 1, 2, 5, 4, 3, 6]],
     "the labels are in centimetres": lambda b: b * [*[0.01] * 6, 1],
     "the labels are in millimetres": lambda b: b * [*[0.001] * 6, 1],
 }
 _MOST_BOXES = 60  # of a frame
+_OBLONG = math.log(1.5)
 _CLEARANCE = 0.15  # of a box's height: points nearer the ground fall in any box, and do not count
 _FAR_MORE, _SPARE_POINTS = 1.3, 3  # a count is far above another from 1.3 times it, plus 3
 
@@ -45,6 +48,8 @@ _FAR_MORE, _SPARE_POINTS = 1.3, 3  # a count is far above another from 1.3 times
 def converted(boxes: np.ndarray, names: Sequence[str]) -> np.ndarray:
     """(M, 7) boxes written in the named conventions -> ordinary ones."""
     x, y, z, length, width, height, yaw = boxes.T
+    if "hwl" in names:
+        length, height = height, length
     unit = math.radians(1) ** (("degrees" in names) - ("radians" in names))
     yaw = (yaw * unit + math.pi / 2 * ("quarter_turn" in names)) * (-1) ** ("clockwise" in names)
     z = z + height / 2 * (("bottom" in names) - ("top" in names))
@@ -83,7 +88,7 @@ def better_convention(frames: Iterable[tuple[np.ndarray, np.ndarray]]) -> Verdic
 
     Boxes vote one by one: along a road, a mirrored yaw moves only the few that stand at an angle.
     """
-    readings = [*_CANDIDATES, *((name,) for name in _MISPLACEMENTS)]
+    readings = [*_CANDIDATES, *_SIZE_ORDERS, *((name,) for name in _MISPLACEMENTS)]
     tallies = [(_counts(p, b[:_MOST_BOXES], readings), b[:_MOST_BOXES]) for p, b in frames]
     if not tallies:
         return None
@@ -95,7 +100,7 @@ def better_convention(frames: Iterable[tuple[np.ndarray, np.ndarray]]) -> Verdic
         names
         for names in readings[1:]
         if all(
-            _wins(counts[names], counts[fewer])
+            fewer not in counts or _wins(counts[names], counts[fewer])
             for size in range(len(names))
             for fewer in itertools.combinations(names, size)
         )
@@ -111,22 +116,41 @@ def better_convention(frames: Iterable[tuple[np.ndarray, np.ndarray]]) -> Verdic
     return Verdict(best, len(boxes), len(moved), worse, gain)
 
 
+def best_reading(
+    frames: Iterable[tuple[np.ndarray, np.ndarray]], readings: Sequence[tuple[str, ...]]
+) -> tuple[str, ...] | None:
+    """The one of some conventions in which the frames' boxes hold clearly the most points."""
+    tables = [_counts(points, boxes[:_MOST_BOXES], readings) for points, boxes in frames]
+    counts = np.concatenate([np.zeros((0, len(readings)), int), *tables]).T
+    for number, own in enumerate(counts):
+        others = np.delete(counts, number, 0)
+        if all(_far_more(own, other).sum() > 3 * _far_more(other, own).sum() for other in others):
+            return readings[number]
+    return None
+
+
+def is_sideways(boxes: np.ndarray) -> bool:
+    """Whether most of the (M, 7) boxes that are not square are wider than long."""
+    ratios = np.log(boxes[:, 4] / boxes[:, 3])
+    return bool((ratios > _OBLONG).sum() > max(3 * (ratios < -_OBLONG).sum(), len(boxes) / 4))
+
+
 def _reread(boxes: np.ndarray, names: Sequence[str]) -> np.ndarray:
     misplaced = names and names[0] in _MISPLACEMENTS
     return _MISPLACEMENTS[names[0]](boxes) if misplaced else converted(boxes, names)
 
 
-def _counts(points: np.ndarray, boxes: np.ndarray, readings: list[tuple[str, ...]]) -> np.ndarray:
+def _counts(
+    points: np.ndarray, boxes: np.ndarray, readings: Sequence[tuple[str, ...]]
+) -> np.ndarray:
     """-> (M, readings) the points above the ground in each box."""
     xyz = np.ascontiguousarray(points[:, :3], np.float32)
     versions = np.stack([_reread(boxes.astype(float), names) for names in readings], 1)
     counts = np.zeros(versions.shape[:2], int)
     xs, ys = xyz[:, 0].copy(), xyz[:, 1].copy()
     # The conventions leave a box where it stands, so they share one search for its neighbourhood.
-    places = [
-        slice(len(_CANDIDATES)),
-        *(slice(n, n + 1) for n in range(len(_CANDIDATES), len(readings))),
-    ]
+    shared = len(_CANDIDATES) if readings[: len(_CANDIDATES)] == _CANDIDATES else 1
+    places = [slice(shared), *(slice(n, n + 1) for n in range(shared, len(readings)))]
     for row, place in itertools.product(range(len(boxes)), places):
         tried = versions[row, place]
         x, y, _, length, width, height, _ = tried[0].tolist()
@@ -145,14 +169,16 @@ def _far_more(new: np.ndarray, old: np.ndarray) -> np.ndarray:
 
 def _wins(new: np.ndarray, old: np.ndarray) -> bool:
     better, worse = _far_more(new, old).sum(), _far_more(old, new).sum()
-    return bool(better >= max(3 * worse + 2, 0.02 * len(new)))
+    # A few boxes among many gain by chance, as a wrong turn takes in a neighbour or a wall.
+    least = 2 if len(new) <= 6 else max(4, 0.04 * len(new))
+    return bool(better >= 3 * worse + least)
 
 
 def _after(current: Sequence[str], more: Sequence[str]) -> list[str] | None:
     """The one setting that does `current` and then `more`, if there is one."""
     if not set(more) <= CONVENTIONS.keys():
         return None
-    probe = np.array([[0, 0, 0, 4, 2, 1, 0.3]])
+    probe = np.array([[0, 0, 0, 4, 2, 1.5, 0.3]])
     wanted = converted(converted(probe, current), more)
     for size in range(len(CONVENTIONS)):
         for names in itertools.combinations(CONVENTIONS, size):

@@ -1,8 +1,10 @@
-"""PointCloud2 messages from ROS 1 bags, ROS 2 bags and MCAP files."""
+"""Clouds from ROS 1 bags, ROS 2 bags and MCAP files."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,15 @@ from pillars.errors import InputError, require_extra, suggestion
 BAG_SUFFIXES = (".bag", ".db3", ".mcap")
 
 _CLOUD = "sensor_msgs/msg/PointCloud2"
-_RAW_WORDS = ("packet", "velodynescan", "pandarscan", "rslidarscan", "custommsg")
+_LIVOX = re.compile(r"livox\w*/msg/CustomMsg")
+# As Livox's drivers define them. Older ROS 2 bags store no definitions.
+_LIVOX_TYPES = {
+    "CustomPoint": "uint32 offset_time, float32 x, float32 y, float32 z, uint8 reflectivity,"
+    " uint8 tag, uint8 line",
+    "CustomMsg": "std_msgs/Header header, uint64 timebase, uint32 point_num, uint8 lidar_id,"
+    " uint8[3] rsvd, CustomPoint[] points",
+}
+_RAW_WORDS = ("packet", "velodynescan", "pandarscan", "rslidarscan")
 
 
 @dataclass(frozen=True)
@@ -23,7 +33,7 @@ class _Topic:
 
 def is_bag(path: Path) -> bool:
     if path.is_dir():  # as ROS 2 records them
-        parts = (file.suffix in BAG_SUFFIXES or file.suffix == ".zstd" for file in path.iterdir())
+        parts = (file.suffix in (".db3", ".mcap", ".zstd") for file in path.iterdir())
         return (path / "metadata.yaml").is_file() and any(parts)
     return path.suffix.lower() in BAG_SUFFIXES
 
@@ -64,7 +74,8 @@ def _bag_topics(path: Path, stack: ExitStack) -> dict[str, _Topic]:
 
     def topic(info: Any) -> _Topic:
         def messages() -> Iterator[Any]:
-            return (bag.deserialize(raw, _CLOUD) for *_, raw in bag.messages(info.connections))
+            decode = _decoder(info.msgtype, ros1=path.suffix.lower() == ".bag")
+            return (decode(raw, info.msgtype) for *_, raw in bag.messages(info.connections))
 
         return _Topic(info.msgtype or "several types", info.msgcount, messages)
 
@@ -73,7 +84,6 @@ def _bag_topics(path: Path, stack: ExitStack) -> dict[str, _Topic]:
 
 def _mcap_topics(path: Path, stack: ExitStack) -> dict[str, _Topic]:
     from mcap.reader import SeekingReader
-    from rosbags.typesys import Stores, get_typestore
 
     bag = SeekingReader(stack.enter_context(path.open("rb")), validate_crcs=True)
     if (summary := bag.get_summary()) is None:
@@ -82,10 +92,8 @@ def _mcap_topics(path: Path, stack: ExitStack) -> dict[str, _Topic]:
 
     def topic(channel: Any) -> _Topic:
         def messages() -> Iterator[Any]:
-            ros1 = channel.message_encoding == "ros1"
-            types = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.LATEST)
-            decode = types.deserialize_ros1 if ros1 else types.deserialize_cdr
-            return (decode(m.data, _CLOUD) for *_, m in bag.iter_messages([channel.topic]))
+            decode = _decoder(kind, ros1=channel.message_encoding == "ros1")
+            return (decode(m.data, kind) for *_, m in bag.iter_messages([channel.topic]))
 
         schema = summary.schemas.get(channel.schema_id)
         kind = schema.name.replace("/msg/", "/").replace("/", "/msg/") if schema else "no type"
@@ -95,8 +103,20 @@ def _mcap_topics(path: Path, stack: ExitStack) -> dict[str, _Topic]:
     return {channel.topic: topic(channel) for channel in summary.channels.values()}
 
 
+@cache
+def _decoder(kind: str, ros1: bool) -> Callable[[bytes, str], Any]:
+    from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+    types = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.LATEST)
+    if _LIVOX.fullmatch(kind):
+        for name, fields in _LIVOX_TYPES.items():
+            own = kind.replace("CustomMsg", name)
+            types.register(get_types_from_msg(fields.replace(", ", "\n"), own))
+    return types.deserialize_ros1 if ros1 else types.deserialize_cdr
+
+
 def _choose(topics: dict[str, _Topic], wanted: str | None, path: Path) -> _Topic:
-    clouds = [name for name, topic in topics.items() if topic.kind == _CLOUD]
+    clouds = [name for name, t in topics.items() if t.kind == _CLOUD or _LIVOX.fullmatch(t.kind)]
     asked = [name for name in topics if wanted is None or name.strip("/") == wanted.strip("/")]
     if len(usable := [name for name in asked if name in clouds]) == 1:
         return topics[usable[0]]

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
-from pillars.errors import InputError
+from pillars.errors import InputError, reported_as
 from pillars.geometry.camera import Camera
 from pillars.io.kitti import Calibration
 
@@ -23,21 +23,26 @@ def cameras_beside(point_file: Path) -> list[Camera]:
     """Those with both a calibration and a photo of this frame. `image` is the photo's full path."""
     root, frame, projections = point_file.absolute().parent.parent, point_file.stem, {}
     path = root / "calib" / f"{frame}.txt"
-    if (photo := _photo(root / "image_2", frame)) and path.is_file():
+    if (photo := photo_of(root / "image_2", frame)) and path.is_file():
         projections[photo] = Calibration.read(path).camera().image_from_lidar
     for path in sorted(root.glob("calib/camera/*.json")):
-        if photo := _photo(root / "camera" / path.stem, frame):
+        if photo := photo_of(root / "camera" / path.stem, frame):
             projections[photo] = _sustech_projection(path)
-    return [Camera(matrix, _size(photo), str(photo)) for photo, matrix in projections.items()]
+    return [Camera(matrix, image_size(photo), str(photo)) for photo, matrix in projections.items()]
 
 
-def _size(photo: Path) -> tuple[int, int]:
-    with Image.open(photo) as image:
+def image_size(photo: Path) -> tuple[int, int]:
+    """Width and height, from its header."""
+    errors = UnidentifiedImageError, Image.DecompressionBombError
+    with (
+        reported_as(f"{photo} is not an image", *errors, remedy="Copy it again, or remove it."),
+        Image.open(photo) as image,
+    ):
         return image.size
 
 
-def _photo(folder: Path, frame: str) -> Path | None:
-    suffixes = (".png", ".jpg", ".jpeg", ".PNG", ".JPG", ".JPEG")
+def photo_of(folder: Path, frame: str) -> Path | None:
+    suffixes = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".PNG", ".JPG", ".JPEG")
     return next(filter(Path.is_file, (folder / (frame + suffix) for suffix in suffixes)), None)
 
 

@@ -2,8 +2,10 @@
 
 import json
 import os
+import zipfile
+import zlib
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
@@ -16,12 +18,23 @@ from pillars.errors import InputError, reported_as
 
 PathLike = str | os.PathLike[str]
 
+_LONGEST_NAME = 200  # bytes, of the 255 that file systems allow
+
 SIMULATED_MARK = "SIMULATED.txt"
 """A file of this name in a dataset's root marks its scores as simulated."""
 
 
 def absolute(path: Any) -> Path:
     return Path(str(path)).expanduser().absolute()
+
+
+def short_name(name: str) -> str:
+    """A frame's name, cut so that with a suffix it is still a file's."""
+    *folders, last = name.split("/")
+    if len(encoded := last.encode()) > _LONGEST_NAME:
+        start = encoded[: _LONGEST_NAME - 9].decode(errors="ignore")
+        last = f"{start}_{zlib.crc32(encoded):08x}"
+    return "/".join([*folders, last])
 
 
 def cache_folder(chosen: str | None) -> Path:
@@ -47,11 +60,17 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
 
 def write_text(path: Path, text: str) -> None:
     with atomic_file(path) as file:
-        file.write(text.encode())
+        file.write(text.encode(errors="backslashreplace"))  # a file's name may not be Unicode
 
 
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
+
+
+def write_zip(path: Path, files: Mapping[str, bytes]) -> None:
+    with atomic_file(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
 
 
 def read_text(path: Path) -> str:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -18,9 +19,19 @@ from pillars.structures import Rows
 # Easy, moderate, hard: least image height in pixels, most occlusion, most truncation.
 DIFFICULTIES = {"easy": (40, 0, 0.15), "moderate": (25, 1, 0.3), "hard": (25, 2, 0.5)}
 
-# Each recording day has its own focal length and image size, so no image needs to be opened.
+# Each of KITTI's recording days has its own focal length and image size, so needs no image.
 _IMAGE_SIZES = {707.0493: (1224, 370), 718.3351: (1238, 374), 718.856: (1241, 376)}
 _USUAL_IMAGE_SIZE = (1242, 375)
+# Radians between the camera and the LiDAR on those days. Every published model and score takes the
+# two as aligned, so this much is left out of a box's yaw.
+_IGNORED_TURNS = {
+    721.5377: 0.0002347868056094228,
+    707.0493: -0.0015962317547667418,
+    718.3351: 0.004852600231564347,
+    718.856: 0.0004276942201104964,
+}
+_KEYS = {"R0_rect": ("r0_rect", "r_rect", "r0", "r_rect_00"), "P2": ("p2", "p_rect_02")}
+_KEYS |= {"Tr_velo_to_cam": ("tr_velo_to_cam", "tr_velo_cam", "tr_velo_to_cam_2", "tr")}
 _NEAREST_DEPTH = 0.01
 
 
@@ -94,21 +105,21 @@ class Calibration:
             entries[key.lower()] = (line, values)
 
         def matrix(key: str, columns: int) -> np.ndarray:
-            if key.lower() not in entries:
-                raise InputError(f"{path} has no {key} line. Copy it again from KITTI's calib.")
-            line, values = entries[key.lower()]
-            if len(values) != 3 * columns:
+            if (found := next((entries[k] for k in _KEYS[key] if k in entries), None)) is None:
+                raise InputError(f"{path} has no {key} line.")
+            (line, values), padded = found, np.eye(4)
+            if len(values) not in (3 * columns, 16):
                 raise InputError(
                     f"{path}, line {line}: {key} needs {3 * columns} numbers, not {len(values)}."
                 )
-            padded = np.eye(4)
-            padded[:3, :columns] = np.reshape(_numbers(values, path, line), (3, columns))
+            columns = 4 if len(values) == 16 else columns
+            padded[:3, :columns] = np.reshape(_numbers(values, path, line), (-1, columns))[:3]
             if abs(np.linalg.det(padded)) < 1e-6:
                 raise InputError(f"{path}, line {line}: {key} cannot be inverted.")
             return padded
 
         projection = matrix("P2", 4)[:3]
-        size = image_size or _IMAGE_SIZES.get(round(projection[0, 0], 4), _USUAL_IMAGE_SIZE)
+        size = image_size or _likely_image_size(projection)
         return cls(projection, matrix("R0_rect", 3) @ matrix("Tr_velo_to_cam", 4), size)
 
     def camera(self, image: str = "") -> Camera:
@@ -120,7 +131,9 @@ class Calibration:
         boxes[:, :3] = transform(
             objects.camera_boxes[:, 3:6], np.linalg.inv(self.camera_from_lidar)
         )
-        boxes[:, 2] += boxes[:, 5] / 2
+        turn, sense, up = self._mount
+        boxes[:, 2] += up * boxes[:, 5] / 2
+        boxes[:, 6] = wrap_angle(turn + sense * boxes[:, 6])
         return boxes
 
     def camera_objects(
@@ -128,8 +141,9 @@ class Calibration:
     ) -> KittiObjects:
         """(M, 7) LiDAR boxes as rows of a file. Those outside the image get a truncation of 1."""
         boxes = boxes.astype(np.float64)
-        bottom = transform(boxes[:, :3] - boxes[:, 5:6] * [0, 0, 0.5], self.camera_from_lidar)
-        rotation = wrap_angle(-boxes[:, 6] - math.pi / 2)
+        turn, sense, up = self._mount
+        bottom = transform(boxes[:, :3] - boxes[:, 5:6] * [0, 0, up / 2], self.camera_from_lidar)
+        rotation = wrap_angle(sense * (turn - boxes[:, 6]) - math.pi / 2)
         camera_boxes = np.column_stack([boxes[:, [5, 4, 3]], bottom, rotation])
         whole = self._image_boxes(camera_boxes)
         clipped = whole.clip(0, np.tile(self.image_size, 2))
@@ -140,6 +154,21 @@ class Calibration:
         return KittiObjects(
             np.array(names, str), truncation, occlusion, alpha, clipped, camera_boxes, scores
         )
+
+    def shows(self, objects: KittiObjects) -> np.ndarray:
+        """(M,) whether some part of each box falls in the image."""
+        clipped = self._image_boxes(objects.camera_boxes).clip(0, np.tile(self.image_size, 2))
+        depths = footprint_corners(objects.upright_boxes())[..., 0]
+        return (clipped[:, 2:] > clipped[:, :2]).all(1) & (depths.max(1) > 0)
+
+    @cached_property
+    def _mount(self) -> tuple[float, float, float]:
+        """The yaw at which the camera looks; -1 if the LiDAR's yaw runs the other way; and -1 if
+        its z points down."""
+        (a, b, _), (*_, down), (c, d, lean) = self.camera_from_lidar[:3, :3].tolist()
+        sense = math.copysign(1, a * d - b * c)
+        ignored = _IGNORED_TURNS.get(round(self.projection[0, 0], 4), 0) if lean else 0
+        return round(math.atan2(sense * a, -sense * b) - ignored, 9), sense, math.copysign(1, -down)
 
     def _image_boxes(self, camera_boxes: np.ndarray) -> np.ndarray:
         forward, left = np.moveaxis(
@@ -161,6 +190,14 @@ def read_road_plane(path: Path, calibration: Calibration) -> np.ndarray:
     if abs(plane[2]) <= np.abs(plane[:2]).max():
         raise InputError(f"{path}, line {line}: this plane is not level enough to be a road.")
     return plane
+
+
+def _likely_image_size(projection: np.ndarray) -> tuple[int, int]:
+    """With no image at hand: KITTI's own, or else one centred on the principal point."""
+    width, height = 2 * projection[:2, 2]
+    if abs(width - _USUAL_IMAGE_SIZE[0]) < 60 and abs(height - _USUAL_IMAGE_SIZE[1]) < 40:
+        return _IMAGE_SIZES.get(round(projection[0, 0], 4), _USUAL_IMAGE_SIZE)
+    return round(width), round(height)
 
 
 def _upright(camera_boxes: np.ndarray) -> np.ndarray:

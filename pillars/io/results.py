@@ -30,6 +30,10 @@ class Benchmark(ABC):
     def read(self, path: Path) -> dict[int, Any]:
         """Saved results for every frame, in the order in which the official kit takes them."""
 
+    def notes(self) -> list[str]:
+        """What the scores cover, if that is not everything."""
+        return []
+
     def detections(self, index: int, result: Any) -> Detections:
         """The inverse of `result`, for the evaluation report."""
         raise NotImplementedError

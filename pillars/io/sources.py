@@ -1,6 +1,5 @@
 """The clouds that `input=` names: a file, a bag, or a folder of either."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
@@ -9,9 +8,9 @@ from pathlib import Path
 from pillars.errors import InputError
 from pillars.io import bags
 from pillars.io.cloud import Cloud, Columns
-from pillars.io.listing import CLOUD_FOLDERS, files_under, frame_name, in_folders
+from pillars.io.listing import Listing, Unused, distinct_names, frame_name
 from pillars.io.point_cloud2 import message_columns
-from pillars.io.points import SUFFIXES, is_nuscenes, read_columns
+from pillars.io.points import SUFFIXES, columns_by_name, read_columns
 from pillars.task import LAG, PointFormat
 
 _SUFFIXES = (*SUFFIXES, *bags.BAG_SUFFIXES)
@@ -35,7 +34,7 @@ class Sources:
         dtype: str | None = None,
         topic: str | None = None,
     ) -> None:
-        self.files = _named_files(path)
+        self.files, self.unused = _named_files(path)
         self.form, self.columns, self.dtype, self.topic = form, columns, dtype, topic
         self.fields = form.sensor_fields if fields is None else fields
         self.optional = [LAG] * (LAG in form.fields) if optional is None else optional
@@ -73,9 +72,8 @@ class Sources:
         return part
 
     def _stored(self, path: Path) -> Columns:
-        if is_nuscenes(path):
-            return read_columns(path, self.columns, self.dtype or "float32")
-        return read_columns(path, self.columns or self.form.columns, self.dtype or self.form.dtype)
+        dtype = self.dtype or ("float32" if columns_by_name(path) else self.form.dtype)
+        return read_columns(path, self.columns, dtype, assumed=self.form.columns)
 
     def _messages(self, bag: str, path: Path) -> Iterator[tuple[str, Cloud | InputError]]:
         number = -1
@@ -91,27 +89,16 @@ class Sources:
             raise InputError(f"{path} has a topic for clouds, but no message on it.")
 
 
-def _named_files(path: Path) -> dict[str, Path]:
-    """By the name that their results get: the stem, or the whole name where stems clash. A folder
-    that has no clouds of its own is searched deeper, and named as dataset=folder names it."""
+def _named_files(path: Path) -> tuple[dict[str, Path], Unused]:
+    """-> the clouds and bags, by the name that their results get, and all the other files."""
     if not path.exists():
         raise InputError(f"input={path} does not exist.")
     if path.is_file() or bags.is_bag(path):
-        return {path.name if path.is_dir() else path.stem: path}
-    if any(file.suffix.lower() in _SUFFIXES for file in path.glob("[!.]*")):
-        files = files_under(path, _SUFFIXES, deep=False)
-        names = [file.stem for file in files]
-    else:
-        files = files_under(path, _SUFFIXES)
-        files = in_folders(files, path, CLOUD_FOLDERS) or files
-        # The parts of a ROS 2 bag are read through its folder.
-        files = [f.parent if f.with_name("metadata.yaml").is_file() else f for f in files]
-        files = list(dict.fromkeys(files))
-        names = [frame_name(file.relative_to(path).parts) for file in files]
-    if not files:
-        raise InputError(f"input={path} has no {', '.join(_SUFFIXES)} files.")
-    counts = Counter(map(str.lower, names))
-    return {
-        name if counts[name.lower()] == 1 else file.relative_to(path).as_posix(): file
-        for name, file in zip(names, files, strict=True)
-    }
+        return {frame_name([path.absolute().name]): path}, Unused()
+    listing = Listing.of(path)
+    for parts in listing.others.values():
+        listing.unused.add_other(parts)
+    if not (files := listing.clouds | listing.bags):
+        causes = [f"input={path} has no cloud or bag ({', '.join(_SUFFIXES)})."]
+        raise InputError(" ".join([*causes, *listing.unused.notes()]))
+    return distinct_names(files), listing.unused

@@ -3,6 +3,7 @@
 import tempfile
 from collections import ChainMap
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from pillars.metrics.official import OfficialScorer
 from pillars.reader import Reader
 from pillars.structures import Detections, Objects
 
-MARKS = ("simulated", "subset")
+MARKS = ("simulated", "subset", "region")
 
 
 class Evaluation:
@@ -44,6 +45,10 @@ class Evaluation:
         """Whether the metric is official, and so needs a model's own range and limits on boxes."""
         return self.metric.benchmark != "lidar"
 
+    @cached_property
+    def _coverage(self) -> list[str]:
+        return self.benchmark.notes()
+
     def add(self, index: int, found: Detections) -> None:
         found = found.for_classes(self.reader.split.task.class_names)
         self._add_result(index, self.benchmark.result(index, found), index)
@@ -68,7 +73,11 @@ class Evaluation:
             else:
                 scores = on_rank_zero(lambda: self._ask_kit(results))
             subset = self.reader.subset or scores["frames"] < len(self.reader) + self.reader.skipped
-            self.scores = marked(scores, simulated=self.reader.simulated, subset=subset)
+            limited = self.reader.region is not None
+            self.scores = marked(
+                scores, simulated=self.reader.simulated, subset=subset, region=limited
+            )
+            self.metric.notes += self._coverage
         self.scored, self.results = results, {}
         self.metric.reset()
         return self.scores
@@ -114,6 +123,8 @@ def score_table(metric: DetectionMetric, scores: Scores) -> tuple[str, Table]:
     title = f"{metric.title}, on {scores['frames']} frames"
     if "simulated" in scores:
         title += " of SIMULATED data"
+    if "region" in scores:
+        title += ", within dataset.region"
     if "subset" in scores:
         title += " (a SUBSET: not comparable with published scores)"
     return title, metric.table({k: v for k, v in scores.items() if k not in (*MARKS, "frames")})

@@ -102,6 +102,7 @@ def score(run: Run) -> None:
         scores = _score_files(settings, metric, official)
     elif settings.results is not None:
         reader = settings.reader(task, settings.split)
+        reader.check_labels()
         # Saved results are written again only to make a submission of them.
         submits = not reader.labelled or "dataset.submission.account_name" in run.typed
         evaluation = Evaluation(reader, metric, run.folder if submits else None, official)

@@ -89,10 +89,12 @@ def _export(settings: ExportSettings, folder: Path, name: str) -> None:
     threshold = getattr(getattr(network.head, "select", None), "score_threshold", 0)
     most = settings.capacity if settings.target == "tensorrt" else DENSE_POINTS
     detector, reference = Detector(network, adapt=False, fit=fit), dict[str, Any]()
+    compared = False
     for number, (title, points) in enumerate(sample_clouds(task, own, most, fit)):
         found, cloud = detector(points), points[:, list(map(task.points.fields.index, fields))]
         ours, theirs = in_metres(found, fit), in_metres(run_exported(cloud), fit)
         gap = require_same_boxes(title, ours, theirs, threshold, within)
+        compared |= gap is not None
         closeness = f", within {gap:.0e} of PyTorch's" if gap else ""
         say(f"  {title}: {len(cloud):,} points, {len(found)} boxes{closeness}")
         arrays = {
@@ -102,6 +104,11 @@ def _export(settings: ExportSettings, folder: Path, name: str) -> None:
             "labels": found.labels,
         }
         reference |= {f"{number}/{key}": array for key, array in arrays.items()}
+    if not compared:
+        raise InputError(
+            "The model finds no box in the sample clouds, so the exported graph cannot be checked."
+            " Give input= some clouds with objects, or lower score_threshold=. Nothing was written."
+        )
     paths = {folder / name: content for name, content in files.items()}
     if settings.reference is not None:
         np.savez_compressed(packed := BytesIO(), **reference)
@@ -110,6 +117,10 @@ def _export(settings: ExportSettings, folder: Path, name: str) -> None:
         with atomic_file(path) as file:
             file.write(content)
         say(f"Wrote {path}")
+    if settings.target == "autoware":
+        from pillars.export.autoware import launch_command
+
+        say(f"The model's sweeps take effect only with both paths: {launch_command(folder)}")
 
 
 def _built_in_fit(settings: ExportSettings, items: Sequence[Input]) -> SensorFit:

@@ -14,6 +14,7 @@ from pillars.console import say
 from pillars.errors import InputError
 from pillars.inference.inputs import model_input
 from pillars.io.cloud import Cloud
+from pillars.io.las import file_units
 from pillars.io.sources import Sources
 from pillars.runs.sensors import Fits
 from pillars.sensor import SensorFit
@@ -33,6 +34,8 @@ class Input:
     cloud: Cloud
     points: np.ndarray  # (N, D) the model's fields, in the file's frame
     fit: SensorFit
+    recording: str
+    units: np.ndarray  # (3,) metres in those of its file, where that states them
 
 
 @dataclass
@@ -46,19 +49,33 @@ class Feed:
     dropped: Counter[str] = field(default_factory=Counter)
 
     def __iter__(self) -> Iterator[Input]:
+        for note in self.sources.unused.notes():
+            say(f"Note: {note}")
         for recording, sources in self.sources.recordings().items():
             for name, cloud in sources:
                 try:
                     if isinstance(cloud, InputError):
                         raise cloud
                     points = self._points(name, cloud)
+                    units = file_units(self.sources.files.get(name))
+                    if self.fits.stated.units not in (None, 1) and (units != 1).any():
+                        raise InputError(
+                            f"{self.sources.files[name]} states its units. Leave out units=."
+                        )
                     fit = self._fit(recording, sources, name, cloud, points)
                 except InputError as error:  # one bad file must not cost the others' boxes
                     self.failures.append(str(error))
                     say(f"Skipped: {error}")
                     continue
                 self.dropped.update(cloud.dropped)
-                yield Input(name, self.sources.files.get(name), cloud, points, fit)
+                yield Input(
+                    name, self.sources.files.get(name), cloud, points, fit, recording, units
+                )
+
+    def raise_failures(self) -> None:
+        if failures := self.failures:
+            more = f" ({len(failures) - 1} more failed)" if len(failures) > 1 else ""
+            raise InputError(failures[0] + more)
 
     def report(self) -> None:
         if counts := [f"{count:,} ({reason})" for reason, count in self.dropped.items() if count]:

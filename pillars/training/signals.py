@@ -4,9 +4,11 @@ import os
 import signal
 import subprocess
 import threading
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from typing import Any, Self
 
-from pillars.errors import InputError
+from pillars.errors import InputError, RunStopped
 
 _SLURM_WARNING = getattr(signal, "SIGUSR1", None)  # Windows has none
 
@@ -22,6 +24,20 @@ class StopRequest:
     @property
     def exit_code(self) -> int:
         return 0 if self.requeue else 128 + (self.signal or signal.SIGTERM)
+
+    def __enter__(self) -> Self:
+        self.listen()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.restore()
+
+    def until_signal[T](self, items: Iterable[T]) -> Iterator[T]:
+        return takewhile(lambda _: self.signal is None, items)
+
+    def raise_if_signalled(self, message: str) -> None:
+        if self.signal is not None:
+            raise RunStopped(message, 128 + self.signal)
 
     def listen(self) -> None:
         if threading.current_thread() is threading.main_thread():

@@ -10,11 +10,8 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from pillars.cpu.kernel import kernel
 from pillars.geometry.ground import rough_ground
+from pillars.palette import CLASS_COLOURS
 
-CLASS_COLOURS = (
-    *("#38bdf8", "#fbbf24", "#4ade80", "#e879f9", "#fb923c"),
-    *("#2dd4bf", "#a78bfa", "#d9f99d", "#f9a8d4", "#c9a27e"),
-)
 AMBER, GREEN = CLASS_COLOURS[1:3]
 WHITE, GREY, RED = "#f1f5f9", "#8391a7", "#ff4d5e"
 
@@ -78,10 +75,6 @@ class Canvas:
         blended = colours[:, :3] * opacity + colours[0, :3] * (1 - opacity)
         image.putpalette(blended.round().astype(np.uint8).tobytes())
         return image
-
-
-def class_colour(label: int) -> str:
-    return CLASS_COLOURS[label % len(CLASS_COLOURS)]
 
 
 def _first_index(colour: str) -> int:

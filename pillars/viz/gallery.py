@@ -13,6 +13,7 @@ from PIL import Image
 from pillars.errors import InputError
 from pillars.io.cameras import cameras_beside
 from pillars.io.cloud import MAP_DISTANCE
+from pillars.io.files import short_name
 from pillars.sensor.coverage import searched_area
 from pillars.sensor.fit import AS_IT_IS, SensorFit
 from pillars.sensor.profile import finite_sample
@@ -38,6 +39,9 @@ class Gallery:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self.recording is not None:
             self.recording.close()
 
@@ -67,17 +71,24 @@ class Gallery:
             if fit.is_tilted:  # points are shaded by their height above the ground
                 heights = np.einsum("nj,j->n", xyz, fit.model_from_cloud()[2, :3])
                 xyz = np.column_stack([xyz[:, :2], heights])
-            self._write(f"{name}.png", birds_eye(xyz, detection_layers(near), area, title))
+            stem = short_name(name)
+            self._write(f"{stem}.png", birds_eye(xyz, detection_layers(near), area, title))
             layers = detection_layers(found)
+            photos = {}
             with skipping_bad_cameras():
                 for camera in [] if source is None else cameras_beside(source):
-                    photo = camera_view(points, layers, camera)
-                    self._write(f"{name}.{Path(camera.image).parent.name}.jpg", photo)
+                    photos[Path(camera.image).parent.name] = camera_view(points, layers, camera)
+            for camera_name, photo in photos.items():
+                self._write(f"{stem}.{camera_name}.jpg", photo)
 
     def _write(self, name: str, image: Image.Image) -> None:
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(encode(image)[0])
+        try:
+            path.write_bytes(encode(image)[0])
+        except OSError:
+            path.unlink(missing_ok=True)
+            raise
 
 
 @contextmanager

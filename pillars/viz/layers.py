@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pillars.geometry.poses import yaw_quaternions
+from pillars.palette import class_colours
 from pillars.structures import OTHER, Detections, Objects
-from pillars.viz.canvas import GREY, WHITE, class_colour
+from pillars.viz.canvas import GREY, WHITE
 
 _CONFIDENT = 0.3  # from this score on, a box is fully opaque and has its score written
 _MOST_SCORES = 60  # written out; more could not be read
@@ -43,9 +44,10 @@ class Layer:
 def detection_layers(found: Detections, labelled: np.ndarray | None = None) -> list[Layer]:
     """A colour per class, over the (M, 7) `labelled` boxes in white."""
     layers = [] if labelled is None else [Layer("label", labelled, WHITE, width=1.0)]
+    colours = class_colours(found.class_names)
     for label in np.unique(found.labels):
         own = found.take(found.labels == label)
-        name, colour = found.class_names[label], class_colour(label)
+        name, colour = found.class_names[label], colours[label]
         layers.append(Layer(name, own.boxes, colour, own.scores, rotations=own.rotations))
     return layers
 
@@ -53,6 +55,8 @@ def detection_layers(found: Detections, labelled: np.ndarray | None = None) -> l
 def label_layers(objects: Objects, class_names: Sequence[str]) -> list[Layer]:
     """A colour per class, and grey for objects that are not learned."""
     layers = [Layer("other", objects.boxes[objects.labels == OTHER], GREY, width=1.0)]
-    for label, name in enumerate(class_names):
-        layers.append(Layer(name, objects.boxes[objects.labels == label], class_colour(label)))
+    for label, (name, colour) in enumerate(
+        zip(class_names, class_colours(class_names), strict=True)
+    ):
+        layers.append(Layer(name, objects.boxes[objects.labels == label], colour))
     return layers

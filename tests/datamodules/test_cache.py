@@ -19,7 +19,7 @@ def test_a_failed_build_leaves_nothing_to_be_used():
         cached(Path("entry"), lambda folder: save_arrays(folder, whole=np.ones(2)))["whole"].sum()
         == 2
     )
-    assert [path.name for path in Path("entry").iterdir()] == ["whole.npy"]
+    assert [path.name for path in Path("entry").glob("*.npy")] == ["whole.npy"]
 
 
 def test_a_cache_is_reused_until_its_files_or_settings_change(run, kitti):
@@ -59,3 +59,14 @@ def test_two_runs_can_start_together_on_a_cold_cache(waymo_v2):
         json.loads((first / "run.json").read_text())["data"]
         == json.loads((second / "run.json").read_text())["data"]
     )
+
+
+@pytest.mark.parametrize("name", ["points.npy", "counts.npy"])
+def test_an_entry_that_was_cut_short_is_built_again(run, kitti, name):
+    prepare = ["prepare", "dataset=kitti", f"dataset.root={kitti}", "cache=cache"]
+    run(*prepare)
+    whole = {file: file.read_bytes() for file in Path("cache").rglob(name)}
+    for file, content in whole.items():
+        file.write_bytes(content[:-9])
+    run(*prepare)
+    assert whole and {file: file.read_bytes() for file in whole} == whole

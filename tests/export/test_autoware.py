@@ -25,11 +25,15 @@ WITH_ALL = [
 @pytest.mark.parametrize(("more", "width"), [([], 9), (WITH_ALL, 11)])
 def test_by_the_nodes_rules_the_files_give_the_same_boxes(run, more, width):
     cloud = fitted_checkpoint("experiment=autoware", SHIFTED, "encoder.cap_rule=first", *more)
-    run(*EXPORT, "score_threshold=0.2")
+    printed = run(*EXPORT, "score_threshold=0.2")
     parameters = yaml.safe_load(Path("out/ml_package.param.yaml").read_text())["/**"][
         "ros__parameters"
     ]
     assert parameters["model_params"]["class_names"] == ["CAR", "PEDESTRIAN", "BICYCLE"]
+    assert parameters["model_params"]["yaw_norm_thresholds"] == [0, 0, 0]
+    common = yaml.safe_load(Path("out/centerpoint_common.param.yaml").read_text())["/**"]
+    assert common["ros__parameters"]["densification_params"]["num_past_frames"] == 0
+    assert "common_param_path:=" in printed
     paths = [f"out/{parameters[f'{part}_onnx_path']}" for part in ("encoder", "head")]
     for model in map(onnx.load, paths):
         assert model.opset_import[0].version == 17

@@ -13,7 +13,7 @@ from benchmarks.remounting import remounted
 from pillars import Detections, Detector, read_points
 from pillars.export import portable
 from pillars.heads import AnchorHead
-from tests.helpers import assert_same_boxes, fitted_checkpoint, reader_of
+from tests.helpers import FEW_CANDIDATES, QUIET, assert_same_boxes, fitted_checkpoint, reader_of
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -144,3 +144,21 @@ def test_what_cannot_be_exported_is_named(refused, monkeypatch):
 def test_no_file_is_overwritten(refused):
     Path("model.onnx").write_text("mine")
     assert "never overwritten" in refused("export", "checkpoint=any", "output=model.onnx")
+
+
+def test_a_check_that_sees_no_box_fails(refused, monkeypatch):
+    fitted_checkpoint(SHIFTED)
+    monkeypatch.setattr(portable, "export_portable", lambda n, *_: (onnx.ModelProto(), Detector(n)))
+    assert "finds no box" in refused(*EXPORT, "score_threshold=1") and not Path("out").exists()
+
+
+@pytest.mark.slow
+def test_the_example_runs_a_model_that_was_trained_on_pcd_files(run, folder):
+    data = ["dataset=folder", f"dataset.root={folder}", "trainer.max_steps=1"]
+    run("train", *data, *QUIET, *FEW_CANDIDATES, "output=run")
+    scan = folder / "points/000000.pcd"
+    run("export", "checkpoint=run/checkpoints/best.ckpt", f"input={scan}", "output=m.onnx")
+    read_points(scan).tofile("scan.bin")
+    command = [sys.executable, REPOSITORY / "examples/run_onnx.py", "m.onnx"]
+    first, second = (subprocess.check_output([*command, file]) for file in (scan, "scan.bin"))
+    assert first and first == second

@@ -36,6 +36,7 @@ def test_it_keeps_to_the_published_limits_and_reports_overflows(run, model):
     for node in graph.node:
         kind = types[node.input[0]] if node.input else None
         assert kind != onnx.TensorProto.DOUBLE and not node.domain
+        assert kind != onnx.TensorProto.INT64 or node.op_type != "ScatterElements"
         assert kind != onnx.TensorProto.BOOL or node.op_type in TAKE_BOOL, node.op_type
         assert kind == onnx.TensorProto.FLOAT or node.op_type not in FLOATS_ONLY, node.op_type
         assert (kind == onnx.TensorProto.FLOAT16) == node.op_type.startswith(

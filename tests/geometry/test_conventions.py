@@ -17,7 +17,7 @@ FAULTS = {
     ("clockwise", "quarter_turn"): lambda b: {YAW: -b[YAW] - np.pi / 2},
     ("degrees", "bottom"): lambda b: {YAW: np.degrees(b[YAW]), Z: b[Z] - b[HEIGHT] / 2},
     ("the labels' y axis is mirrored",): lambda b: {Y: -b[Y], YAW: -b[YAW]},
-    ("the sizes are height, width, length",): lambda b: {LENGTH: b[HEIGHT], HEIGHT: b[LENGTH]},
+    ("hwl",): lambda b: {LENGTH: b[HEIGHT], HEIGHT: b[LENGTH]},
     ("the labels are in millimetres",): lambda b: {n: b[n] * 1000 for n in range(YAW)},
 }
 
@@ -76,3 +76,13 @@ def test_the_remedy_allows_for_the_present_setting(current, found, remedy):
 def test_no_convention_changes_nothing():
     boxes = np.random.default_rng(0).normal(size=(5, 7)).astype(np.float32)
     assert (converted(boxes, []) == boxes).all()
+
+
+def test_two_boxes_among_many_are_no_evidence(frames):
+    def mirrored(number, boxes):
+        boxes = boxes.copy()
+        boxes[: 2 * (number == 0), YAW] *= -1
+        return boxes
+
+    steep = sorted(frames, key=lambda frame: -np.abs(np.sin(2 * frame[1][:2, YAW])).min(initial=1))
+    assert better_convention((p, mirrored(n, b)) for n, (p, b) in enumerate(steep)) is None

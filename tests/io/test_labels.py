@@ -88,3 +88,56 @@ def test_real_labels_hold_their_points(data, tool):
         (cloud,) = (data / "custom" / tool).glob(f"*/{file.stem}.[pn]*")
         held = points_in_boxes(read_points(cloud), read_labels(file).boxes()).sum(1)
         assert held.min() > 0 and np.median(held) > 30, (file, held)
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (
+            f"id,{HEADER}" + "".join(f"#{n},{row}\n" for n, row in enumerate(ROWS.splitlines())),
+            NAMES,
+        ),
+        (HEADER + ROWS.replace("Car", "#1 crane"), ["#1 crane", NAMES[1]]),
+        (ROWS.replace("Car", "#1 crane"), ["#1 crane", NAMES[1]]),
+        (
+            f"x,y,w,h,class,cx,cy,cz,dx,dy,dz,yaw\n{ROWS}".replace("\n", "\n640,200,80,50,", 2),
+            NAMES,
+        ),
+        (f"type,object_{HEADER}{ROWS}".replace("\n", "\ncuboid,", 2), NAMES),
+        (HEADER.replace("class", "class_id").replace("yaw", "theta") + ROWS, NAMES),
+    ],
+)
+def test_rows_and_columns_that_look_like_others(text, names):
+    Path("a.csv").write_text(text)
+    labels = read_labels(Path("a.csv"))
+    np.testing.assert_allclose(labels.boxes(), BOXES)
+    assert labels.names == names
+
+
+IN_MM = "class,x (mm),y (mm),z (mm),l (mm),w (mm),h (mm),yaw\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (HEADER + ROWS.replace("Car", "#N/A"), "line 2: the box has no class, only #N/A"),
+        (HEADER + ROWS.replace("12.5", "#REF!"), "'#REF!' is not a number"),
+        (HEADER.replace("class", "type") + ROWS.replace("Car", "cuboid"), "cuboid is a shape"),
+        (f"cx,cy,cz,{HEADER}1,2,3,{ROWS}", "both x, y, z and cx, cy, cz"),
+        (IN_MM + 'Car,"10,500","2,000",-900,"4,000","1,800","1,500",0', "decimals or thousands"),
+        (IN_MM + "Car,10.500,2.000,-900,4.000,1.800,1.500,0.1", "decimals or thousands"),
+    ],
+)
+def test_a_clash_or_a_missing_value_is_named(text, message):
+    Path("a.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_labels(Path("a.csv")).boxes()
+
+
+@pytest.mark.parametrize(
+    "text", [f"{HEADER}# {ROWS}", f"{HEADER}#{ROWS}", f"#{PLAIN}", f"# {PLAIN}"]
+)
+def test_a_row_that_is_commented_out_is_counted(text):
+    Path("a.csv").write_text(text)
+    labels = read_labels(Path("a.csv"))
+    assert (labels.names, labels.problems, len(labels.skipped)) == (NAMES[1:], [], 1)

@@ -3,12 +3,14 @@ from pathlib import Path
 
 import laspy
 import numpy as np
+import pyproj
 import pytest
 import trimesh
 
 from pillars import InputError, read_points
 from pillars.io.pcd import read_pcd
 from tests.helpers import XYZI, cloud
+from tests.scenes import put, street
 
 
 def test_a_headerless_file_is_never_guessed_at():
@@ -98,3 +100,109 @@ def test_a_header_that_claims_too_much_is_refused(suffix, count):
     Path(f"scan.{suffix}").write_bytes(header.encode() + bytes(120))
     with pytest.raises(InputError, match=f"{count:,} points"):
         read_points(f"scan.{suffix}")
+
+
+@pytest.mark.parametrize(
+    ("width", "dtype"),
+    [(3, "f4"), (5, "f4"), (6, "f4"), (7, "f4"), (8, "f4"), (4, "f8"), (4, "f2")],
+)
+def test_a_raw_file_of_another_layout_is_refused_until_it_is_stated(width, dtype):
+    points = np.pad(street(), ((0, 0), (0, 4)), constant_values=7)[:, :width].astype(dtype)
+    points.tofile("scan.bin")
+    with pytest.raises(InputError, match="dtype= and columns="):
+        read_points("scan.bin")
+    stated = {"columns": [*XYZI, *"abcd"][:width], "dtype": np.dtype(dtype).name}
+    np.testing.assert_allclose(read_points("scan.bin", **stated), points[:, :4])
+
+
+def test_no_real_raw_file_is_refused_but_each_is_with_a_column_less(data):
+    files = [*data.glob("kitti/training/velodyne/*"), *data.glob("nuscenes/samples/LIDAR_TOP/*")]
+    for file in files[::3]:
+        points = read_points(file)
+        points[: len(points) // 4 * 4, :3].tofile("scan.bin")
+        with pytest.raises(InputError, match="columns="):
+            read_points("scan.bin")
+
+
+def test_arrays_whose_columns_are_in_doubt_are_refused():
+    coloured = np.column_stack([street(), street()[:, [3, 3]]])
+    put({"rgb.npy": coloured, "rgb.xyz": coloured, "turned.npy": coloured.T})
+    for name in ("rgb.npy", "rgb.xyz", "turned.npy"):
+        with pytest.raises(InputError, match="columns="):
+            read_points(name)
+    assert read_points("rgb.npy", columns=list("xyzrgb")).shape[1] == 3
+
+
+TABLE = "1.5,2,-3,40\n5,6.25,7,80\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.xyz", TABLE.replace(",", " ")),
+        ("a.pts", "2\n" + TABLE.replace(",", "\t")),
+        ("a.csv", "\ufeffX, Y, Z, Intensity\r\n" + TABLE.replace("\n", "\r\n\r\n")),
+        ("a.csv", f"Site 4,,,\n\nx,y,z,reflectivity\n,,,\n{TABLE},,,\n"),
+        ("a.csv", ("x,y,z,i\n" + TABLE).replace(",", ";").replace(".", ",")),
+        ("a.asc", "//X,Y,Z,Scalar_Intensity\n2\n" + TABLE),
+        ("a.csv", '"intensity","Points:0","Points:1","Points:2"\n40,1.5,2,-3\n80,5,6.25,7'),
+    ],
+)
+def test_clouds_as_text_however_they_were_saved(name, text):
+    put({name: text})
+    assert read_points(name).tolist() == [[1.5, 2, -3, 40], [5, 6.25, 7, 80]]
+
+
+def test_an_empty_cell_does_not_shift_a_points_values():
+    put({"a.csv": "x,y,z,intensity\n1,2,3,4\n1,,3,4\n"})
+    with pytest.raises(InputError, match=r"a\.csv"):
+        read_points("a.csv")
+
+
+def test_npz_archives():
+    points = street()
+    np.savez("one.npz", points)
+    np.savez_compressed("parts.npz", xyz=points[:, :3], intensity=points[:, 3], pose=np.eye(4))
+    np.savez("fields.npz", **dict(zip(XYZI, points.T, strict=True)))
+    for name in ("one", "parts", "fields"):
+        assert np.array_equal(read_points(f"{name}.npz"), points)
+    np.savez("two.npz", front=points, rear=points)
+    with pytest.raises(InputError, match="holds front, rear"):
+        read_points("two.npz")
+
+
+@pytest.mark.parametrize("form", ["ascii", "binary_little_endian", "binary_big_endian"])
+def test_ply_as_pcl_and_scanners_write_it(form):
+    points = street()[:50]
+    header = f"ply\r\nformat {form} 1.0\r\ncomment Caf\xe9\r\nelement vertex 50\r\n"
+    header += "".join(f"property float {name}\r\n" for name in ("X", "Y", "Z", "Intensity"))
+    header += "element face 0\r\nelement camera 1\r\nproperty float view_px\r\nend_header\r\n"
+    lines = "".join(" ".join(map(str, row)) + "\r\n" for row in points.tolist()) + "0\r\n"
+    values = np.append(points, 0).astype(">f4" if "big" in form else "<f4")
+    body = lines.encode() if form == "ascii" else values.tobytes()
+    Path("scan.ply").write_bytes(header.encode("latin-1") + body + b"\n")
+    assert np.array_equal(read_points("scan.ply"), points)
+
+
+def write_las(path, points, crs=None, units=1.0, version="1.4"):
+    header = laspy.LasHeader(point_format=6 if version == "1.4" else 1, version=version)
+    header.scales = [1e-4] * 3
+    if crs is not None:
+        header.add_crs(pyproj.CRS(crs))
+    file = laspy.LasData(header)
+    file.xyz, file.intensity = points[:, :3] / units, points[:, 3] * 255
+    file.write(path)
+
+
+@pytest.mark.parametrize(
+    ("crs", "units", "version"),
+    [
+        ("EPSG:2227", 1200 / 3937, "1.4"),
+        ("EPSG:2227", 1200 / 3937, "1.2"),
+        ("EPSG:26910+6360", np.array([1, 1, 1200 / 3937]), "1.4"),
+        ("EPSG:25832", 1.0, "1.4"),
+    ],
+)
+def test_a_las_files_units_come_from_its_crs(crs, units, version):
+    write_las("scan.las", street(), crs, units, version)
+    np.testing.assert_allclose(read_points("scan.las")[:, :3], street()[:, :3], atol=1e-4)

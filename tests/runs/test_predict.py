@@ -1,5 +1,7 @@
 import json
+import os
 import re
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +11,13 @@ from matplotlib.image import imread
 from benchmarks.remounting import mount_rotation, remounted
 from pillars import Detector, SensorFit, load_settings, read_points
 from pillars.checkpoint import Checkpoint
+from pillars.cli import main
 from pillars.datamodules.folder.files import FolderFiles
 from pillars.geometry.poses import rotation_matrices
+from pillars.viz.gallery import Gallery
 from tests.helpers import assert_same_boxes, cloud, fitted_checkpoint
+from tests.io.test_points import write_las
+from tests.scenes import put
 
 
 def test_a_folder_of_clouds_one_empty_and_one_truncated(refused, tiny_run):
@@ -59,7 +65,7 @@ def _boxes(output):
     return [np.array([row["box"] for row in rows]) for rows in found.values()]
 
 
-@pytest.mark.parametrize("tool", ["sustechpoints", "labelcloud"])
+@pytest.mark.parametrize("tool", ["sustechpoints", "labelcloud", "supervisely"])
 def test_a_bags_prelabels_open_again_as_a_dataset(predict, refused, tiny_run, tool):
     from tests.io.test_bags import write_bag  # which skips the test without the ros extra
 
@@ -152,3 +158,51 @@ def test_prelabels_are_the_boxes_that_the_head_is_sure_of(run, scores_overlap, l
     )
     written = json.loads(Path("out/labelcloud/labels/scan.json").read_text())["objects"]
     assert (scores >= 0.3).sum() > (scores >= 0.5).sum() and len(written) == (scores >= least).sum()
+
+
+def test_any_file_name_gets_its_boxes_picture_and_prelabels(predict):
+    names = [os.fsdecode(b"caf\xe9"), "é" * 125, "a/b", "a__b"]
+    put({f"scans/{name}.npy": _street()[::9] for name in names})
+    predict("input=scans", "prelabel=supervisely")
+    assert set(json.loads(Path("out/boxes.json").read_text())) == {"caf%E9", *names[1:]}
+    assert len(list(Path("out").rglob("*.png"))) == len(list(Path("out").rglob("*.pcd.json"))) == 4
+
+
+def test_boxes_come_back_in_a_las_files_feet(predict):
+    write_las("feet.las", _street(), "EPSG:2227", 1200 / 3937)
+    write_las("metres.las", _street())
+    predict("input=.", "pictures=false")
+    feet, metres = _boxes("out")
+    assert_same_boxes(feet[:3] * [*[1200 / 3937] * 6, 1], metres[:3], 0.02)
+
+
+def test_a_signal_leaves_the_boxes_so_far(tiny_run, monkeypatch):
+    put({f"scans/{number}.npy": _street()[::9] for number in range(5)})
+    add = Gallery.add
+
+    def signalled(self, name, *rest):
+        add(self, name, *rest)
+        if name == "1":
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(Gallery, "add", signalled)
+    checkpoint = f"checkpoint={tiny_run / 'checkpoints/best.ckpt'}"
+    assert main(["predict", checkpoint, "input=scans", "output=out"]) == 128 + signal.SIGTERM
+    assert len(_boxes("out")) == 2
+
+
+@pytest.mark.parametrize(("clouds", "message"), [(2, "pictures stop"), (30, "Could not add")])
+def test_a_full_disk_leaves_the_boxes_so_far(refused, predict, tiny_run, clouds, message):
+    resource = pytest.importorskip("resource")
+    put({f"scans/{number}.npy": _street() for number in range(clouds)})
+    predict("input=scans/0.npy", output="one")
+    room = int(2.5 * Path("one/boxes.json").stat().st_size)
+    assert room < Path("one/0.png").stat().st_size
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        checkpoint = f"checkpoint={tiny_run / 'checkpoints/best.ckpt'}"
+        assert message in refused("predict", checkpoint, "input=scans", "output=out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert len(_boxes("out")) == 2 and not list(Path("out").glob("*.png"))

@@ -2,26 +2,41 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
-
-from pillars.errors import InputError
+from functools import lru_cache
+from itertools import product
+from typing import Any, Self
 
 BOX_COLUMNS = ("x", "y", "z", "length", "width", "height", "yaw")
 
 _PLACES = ("c", "center", "centre", "centroid", "pos", "position", "loc", "location", "t")
-# Without case, spaces and punctuation. Where a table has several, the earliest is taken.
+# Titles are compared without case, spaces and punctuation. Three columns come from one family.
+_POSITIONS = [
+    ("x", "y", "z"),
+    *(tuple(place + axis for axis in "xyz") for place in _PLACES),
+    *(tuple(axis + place for axis in "xyz") for place in _PLACES),
+]
+_SIZES = [
+    BOX_COLUMNS[3:6],
+    ("l", "w", "h"),
+    *(
+        tuple(form.format(a) for a in "xyz")
+        for form in ("d{}", "size{}", "{}size", "scale{}", "dim{}")
+    ),
+]
+# Where a table has several, the earliest is taken.
 _SPELLINGS = {
-    **{a: [a, *(p + a for p in _PLACES), *(a + p for p in _PLACES)] for a in "xyz"},
-    **{
-        name: [name, name[0], f"d{a}", f"size{a}", f"{a}size", f"scale{a}", f"dim{a}"]
-        for name, a in zip(BOX_COLUMNS[3:6], "xyz", strict=True)
-    },
-    "yaw": ["yaw", "heading", "headingangle", "rotationz", "rotz", "rz", "rotation", "angle"],
-    "class": ["classname", "categoryname", "class", "category", "label", "objtype", "type", "name"],
-    "frame": ["filename", "file", "cloud", "scan", "framename", "frame", "frameid"],
+    "yaw": "yaw yawangle heading headingangle rotationz rotz rz theta psi rotation"
+    " orientation angle",
+    "class": "classname categoryname class category label objectclass objclass labelname cls"
+    " objectlabel objectcategory objecttype objtype type name classid categoryid labelid typeid",
+    "frame": "filename file cloud scan framename frame frameid frameindex frameidx framenumber",
+    "scene": "scene scenename sceneid sequence sequencename sequenceid seq drive recording episode",
+    "id": "trackid objectid objid instanceid uuid id",
+    "split": "split subset",
 }
+_VAGUE_CLASSES = ("type", "name")
 _UNITS = {
     **dict.fromkeys(["m", "metres", "meters", "rad", "radians"], 1.0),
     **dict.fromkeys(["deg", "degrees", "°"], math.pi / 180),
@@ -35,27 +50,63 @@ class Header:
     box: Sequence[int]  # where each of BOX_COLUMNS stands
     factors: Sequence[float]  # to metres and radians
     name: int
-    frame: int | None
+    others: dict[str, int]  # where the frame, scene, id and split stand, of those that it has
 
     @classmethod
-    def of(cls, cells: Sequence[str], place: str) -> Self | None:
-        """None if the row is no header."""
+    @lru_cache(maxsize=64)  # a dataset's files share theirs
+    def of(cls, cells: tuple[str, ...]) -> Self | None:
+        """None if the row is no header. It raises ValueError for one that cannot be used."""
         titles, units = zip(*map(_title_and_unit, cells), strict=True)
+        known = {title for family in (*_POSITIONS, *_SIZES) for title in family}
+        if len(known.intersection(titles)) < 3 or len(cells) < 6:
+            return None
         found = {
-            column: next((titles.index(s) for s in spellings if s in titles), None)
+            column: next((titles.index(s) for s in spellings.split() if s in titles), None)
             for column, spellings in _SPELLINGS.items()
         }
-        box = [position for name in BOX_COLUMNS if (position := found[name]) is not None]
-        if len(box) < 3 or len(cells) < 6:
-            return None
-        if len(box) < 7 or (name := found["class"]) is None:
-            missing = [column for column in (*BOX_COLUMNS, "class") if found[column] is None]
-            raise InputError(f"{place}: the header has no column named {', '.join(missing)}.")
+        if (name := found["class"]) is None or titles[name] in _VAGUE_CLASSES:
+            found["class"] = name = next(_likely_classes(titles), name)
+        places = [*_three(_POSITIONS, titles, cells), *_three(_SIZES, titles, cells), found["yaw"]]
+        box = [place for place in places if place is not None]
+        if len(box) < 7 or name is None:
+            pairs = zip((*BOX_COLUMNS, "class"), (*places, name), strict=True)
+            missing = [column for column, place in pairs if place is None]
+            raise ValueError(f"the header has no column named {', '.join(missing)}.")
         if twice := [cells[p] for p in (*box, name) if titles.count(titles[p]) > 1]:
-            raise InputError(f"{place}: the header has two columns named {twice[0]}.")
+            raise ValueError(f"the header has two columns named {twice[0]}.")
         if unknown := [units[p] for p in box if units[p] not in _UNITS]:
-            raise InputError(f"{place}: the unit {unknown[0]} is not one of {', '.join(_UNITS)}.")
-        return cls(len(cells), box, [_UNITS[units[p]] for p in box], name, found["frame"])
+            raise ValueError(f"the unit {unknown[0]} is not one of {', '.join(_UNITS)}.")
+        others = {k: p for k in ("frame", "scene", "id", "split") if (p := found[k]) is not None}
+        return cls(len(cells), box, [_UNITS[units[p]] for p in box], name, others)
+
+
+def _three(
+    families: Sequence[Sequence[str]], titles: Sequence[str], cells: Sequence[str]
+) -> list[int | None]:
+    """The columns of the one whole family, such as cx, cy, cz beside an image's x and y. With no
+    whole one, the spellings may be mixed."""
+    options: list[list[Any]] = [
+        [titles.index(title) for title in family]
+        for family in families
+        if set(family) <= set(titles)
+    ]
+    if not options:
+        by_axis = zip(*families, strict=True)
+        choices = [[titles.index(t) for t in axis if t in titles] or [None] for axis in by_axis]
+        options = list(map(list, product(*choices)))
+    if len(options) > 1:
+        first, second = ([cells[p] for p in option if p is not None] for option in options[:2])
+        raise ValueError(
+            f"the header has both {', '.join(first)} and {', '.join(second)}. Rename the columns"
+            " that are not the 3D box's."
+        )
+    return options[0]
+
+
+def _likely_classes(titles: Sequence[str]) -> Iterator[int]:
+    for place, title in enumerate(titles):
+        if re.search(r"(class|category|label)(name)?$", title):
+            yield place
 
 
 def _title_and_unit(cell: str) -> tuple[str, str]:

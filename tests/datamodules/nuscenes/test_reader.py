@@ -1,4 +1,6 @@
 import json
+import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +10,17 @@ from benchmarks.peers import ask
 from pillars import Detections, read_points, read_scores
 from pillars.geometry import points_in_boxes
 from pillars.geometry.poses import transform
-from pillars.io.nuscenes import global_boxes
+from pillars.io.nuscenes import CATEGORIES, global_boxes
 from pillars.metrics import NuScenesMetric
 from pillars.metrics.evaluation import Evaluation
-from tests.helpers import QUIET, SMALL_NETWORK, assert_same_boxes, copy_of, reader_of
+from tests.helpers import (
+    QUIET,
+    SMALL_NETWORK,
+    assert_same_boxes,
+    copy_of,
+    fitted_checkpoint,
+    reader_of,
+)
 
 REAL_SCENES = ["scene-0523", "scene-0916"]
 
@@ -155,3 +164,32 @@ def test_a_partial_download_is_named_and_can_be_scored_but_not_submitted(
     table = root / "v1.0-mini/sample.json"
     table.write_bytes(table.read_bytes()[:-20])
     assert "sample.json is not a whole nuScenes table" in refused(*common)
+
+
+def test_lyfts_tables_are_read(nuscenes):
+    def change(table, **changes):
+        path = root / f"train_data/{table}.json"
+        rows = json.loads(path.read_text())
+        path.write_text(json.dumps([r | {k: f(r[k]) for k, f in changes.items()} for r in rows]))
+
+    root, scene = copy_of(nuscenes), ["scene-0061"]
+    shutil.rmtree(root / "v1.0-test")
+    (root / "v1.0-mini").rename(root / "train_data")
+    plain = {category: name for name, group in CATEGORIES.items() for category in group}
+    change("category", name=lambda name: plain.get(name, name))
+    change("sample_annotation", num_lidar_pts=lambda _: -1, num_radar_pts=lambda _: 0)
+    for table in ("sample", "sample_data"):
+        change(table, timestamp=lambda stamp: stamp + 0.25)
+    ours, lyft = (reader_of("nuscenes", folder, scene) for folder in (nuscenes, root))
+    known = ours.objects(1).labels >= 0
+    assert known.any() and np.array_equal(ours.points(1), lyft.points(1))
+    np.testing.assert_equal(vars(lyft.objects(1).take(known)), vars(ours.objects(1).take(known)))
+
+
+def test_the_submission_is_a_zip_of_at_most_ten_past_sweeps(run, refused, nuscenes):
+    fitted_checkpoint("dataset.fields=[x,y,z,intensity,lag]")
+    common = ["evaluate", "dataset=nuscenes", f"dataset.root={nuscenes}", "checkpoint=model.ckpt"]
+    assert "10 past sweeps" in refused(*common, "split=test", "dataset.sweeps=12")
+    run(*common, "split=test", "dataset.sweeps=11", "output=out")
+    with zipfile.ZipFile("out/submission.zip") as archive:
+        assert archive.read("results.json") == Path("out/results.json").read_bytes()

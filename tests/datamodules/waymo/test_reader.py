@@ -9,7 +9,9 @@ from pillars import Detections, InputError, read_scores
 from pillars.datamodules.augmentation.database import points_of_objects
 from pillars.datamodules.waymo.parquet import ParquetSegment
 from pillars.geometry import points_in_boxes
+from pillars.io.waymo import messages
 from pillars.io.waymo.objects import read_objects
+from pillars.io.waymo.records import read_records, write_record
 from tests.helpers import QUIET, SMALL_NETWORK, assert_same_boxes, copy_of, reader_of
 
 
@@ -128,3 +130,17 @@ def test_results_the_official_scorer_and_the_submission(run, refused, kits, waym
         == sum(map(len, read_objects(Path("test/results.bin")).values()))
         > 0
     )
+
+
+def test_the_points_of_labels_with_no_count_are_counted(waymo):
+    root = copy_of(waymo)
+    for path in root.glob("validation/*.tfrecord"):
+        frames = [messages.Frame.FromString(payload) for _, payload in read_records(path)]
+        with path.open("wb") as file:
+            for frame in frames:
+                for label in frame.laser_labels:
+                    label.ClearField("num_lidar_points_in_box")
+                write_record(file, frame.SerializeToString())
+    stated, counted = (reader_of("waymo", folder, "val").segments[0] for folder in (waymo, root))
+    assert stated.labels(1)["points"].any()
+    assert np.array_equal(counted.labels(1)["points"], stated.labels(1)["points"])
