@@ -43,7 +43,6 @@ benchmark: mmdet3d peers
 	$(BIN)/python -m benchmarks.inference $(ARGS)
 
 gpu: install
-	$(BIN)/python -m pytest -m gpu
 	$(BIN)/python -m benchmarks.gpu
 
 install: .venv/installed

@@ -7,6 +7,7 @@ from pathlib import Path
 
 LAYERS = [
     "errors cpu palette",
+    "device",
     "structures grid distributed plugins sparse geometry",
     "task stages console layers",
     "io",

@@ -4,6 +4,7 @@ from typing import Any
 import pytorch_lightning as pl
 
 from pillars.console import say
+from pillars.training.pace import reads_device
 
 
 class Throughput(pl.Callback):
@@ -21,7 +22,8 @@ class Throughput(pl.Callback):
         self.working += self._lap()
         layout = module.data.sampler.layout
         self.frames += layout.size / layout.passes
-        module.log_dict(self._figures(), rank_zero_only=True)
+        if reads_device(trainer, trainer.global_step):  # Lightning copies each to the device
+            module.log_dict(self._figures(), rank_zero_only=True)
 
     def on_validation_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         self._lap()  # a validation within the epoch is neither waiting nor training

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,7 @@ class Batches(Dataset):
         self.augmentations = augmentations
         self.seed = seed
         self.epochs = epochs
+        self.prepare: Callable[[Batch], Batch] | None = None  # adds the head's targets
 
     def __getitem__(self, draws: Sequence[Draw]) -> Batch:
         frames = []
@@ -46,7 +47,8 @@ class Batches(Dataset):
             for augment in self.augmentations:
                 frame = augment(frame, Moment(random, draw.epoch, self.epochs))
             frames.append(frame)
-        return Batch.of(frames, [draw.frame for draw in draws])
+        batch = Batch.of(frames, [draw.frame for draw in draws])
+        return batch if self.prepare is None else self.prepare(batch)
 
 
 class Loader(DataLoader):

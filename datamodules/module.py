@@ -88,6 +88,8 @@ class DetectionData(pl.LightningDataModule):
         if (trainer := self.trainer) is not None:
             self.sampler.rank = trainer.global_rank
             self.sampler.steps_taken = lambda: trainer.global_step
+            if self._on_gpu() and (network := getattr(trainer.lightning_module, "network", None)):
+                self.training_batches.prepare = network.batch_preparer()
         return Loader(self.training_batches, self.sampler, self.workers, self._on_gpu())
 
     def val_dataloader(self) -> Loader:

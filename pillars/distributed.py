@@ -8,6 +8,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from pillars.device import require_cuda
 from pillars.errors import InputError, RunStopped, require_count
 
 
@@ -19,6 +20,8 @@ def chosen_devices(trainer: Mapping[str, Any]) -> tuple[str, int, int]:
     accelerator, devices = trainer["accelerator"], trainer["devices"]
     if accelerator == "auto" or (accelerator == "gpu" and torch.cuda.is_available()):
         accelerator = "cuda" if torch.cuda.is_available() else "cpu"
+    if accelerator in ("cuda", "gpu") and not (accelerator == "gpu" and torch.mps.is_available()):
+        require_cuda(f"trainer.accelerator={accelerator}")
     if devices in ("auto", -1):
         devices = torch.cuda.device_count() if accelerator == "cuda" else 1
     devices = len(devices) if isinstance(devices, list) else devices
@@ -46,6 +49,20 @@ def all_reduce_sum(tensor: Tensor) -> Tensor:
     total = tensor.detach().clone()
     dist.all_reduce(total)
     return total
+
+
+# As an operator, it is one step of a compiled graph rather than a break in it.
+torch.library.define("pillars::sum_across", "(Tensor(a!) tensor) -> ()")
+torch.library.impl("pillars::sum_across", ("cpu", "cuda"), lambda tensor: dist.all_reduce(tensor))
+torch.library.impl("pillars::sum_across", "Meta", lambda _: None)
+
+
+def sum_across(tensor: Tensor) -> None:
+    """Replace it with its sum over several processes."""
+    if torch.compiler.is_compiling():
+        torch.ops.pillars.sum_across(tensor)
+    else:
+        dist.all_reduce(tensor)
 
 
 def normaliser(count: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pillars.cpu.jit import use_cpu_kernel
+from pillars.device import constant
 from pillars.errors import InputError
 
 MAX_CELLS_PER_SIDE = 8192
@@ -63,7 +63,7 @@ class Grid:
 
     def cells(self, points: Tensor) -> Tensor:
         """(N, 3+) points -> (N,) cells numbered row by row; -1 if outside or not finite."""
-        low, high = points.new_tensor(self.range).view(2, 3, 1)
+        low, high = constant(self.range, points).view(2, 3, 1)
         columns = points.T.contiguous()  # rows of 3 or 4 values do not vectorise
         xyz = columns[:3]
         inside = ((xyz >= low) & (xyz < high)).all(0) & (columns.abs().sum(0) < math.inf)
@@ -80,19 +80,19 @@ class Grid:
 
     def covers(self, boxes: Tensor) -> Tensor:
         """(M, 2+) boxes -> (M,) whether the centre lies over the grid."""
-        low, high = boxes.new_tensor(self.range).view(2, 3)[:, :2]
+        low, high = constant(self.range, boxes).view(2, 3)[:, :2]
         return ((boxes[:, :2] >= low) & (boxes[:, :2] < high)).all(1)
 
     def is_symmetric(self, axis: int) -> bool:
         return math.isclose(self.range[axis], -self.range[axis + 3])
 
     def _whole_pillars(self, metres: Tensor) -> Tensor:
-        """GPUs and runtimes may multiply by a reciprocal, which puts a point on a border in the
-        other cell. Comparing with the borders gives them the answer of a true division."""
-        count = (metres / self.pillar_size).floor().long()
-        if use_cpu_kernel(metres) or metres.dtype != torch.float32:
+        """Compilers and runtimes may multiply by a reciprocal, as CUDA does for a plain number.
+        That puts a point on a border in the other cell, unless it is compared with the borders."""
+        count = (metres / constant([self.pillar_size], metres)).floor().long()
+        if not torch.compiler.is_compiling() or metres.dtype != torch.float32:
             return count
-        borders = metres.new_tensor(self._borders)
+        borders = constant(self._borders, metres)
         count = count.clamp(0, len(self._borders) - 2)
         return count + (metres >= borders[count + 1]).long() - (metres < borders[count]).long()
 

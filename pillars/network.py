@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from copy import copy, deepcopy
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 
 from pillars.cpu.jit import use_cpu_kernel
 from pillars.errors import InputError
+from pillars.grid import Grid
 from pillars.layers import ConvUnit
 from pillars.layers.recompute import recomputing
 from pillars.sparse import compact, densify
@@ -44,8 +46,17 @@ class Network(nn.Module):
 
     def loss(self, outputs: Any, batch: Batch) -> dict[str, Tensor]:
         """The head's terms, in fp32, for the boxes whose centre lies over the grid."""
+        if batch.targets is None:  # on the host, where a mask costs no wait
+            labels = _over_grid(self.task.grid, batch.labels_on_host()).to(batch.points.device)
+            labels.points, labels.point_frames = batch.points, batch.point_frames
+            batch = labels
         with torch.autocast(batch.points.device.type, enabled=False):
-            return self.head.loss(outputs, batch.keep_boxes(self.task.grid.covers(batch.boxes)))
+            return self.head.loss(outputs, batch)
+
+    def batch_preparer(self) -> Callable[[Batch], Batch] | None:
+        """What a loader's worker can do of `loss` beforehand, with nothing from the device."""
+        build = self.head.build_targets
+        return None if build is None else partial(_with_targets, self.task.grid, build)
 
     def decode(self, outputs: Any) -> BoxSlots:
         """The head's boxes, computed in fp32."""
@@ -79,3 +90,12 @@ class Network(nn.Module):
         self.skips_ground = False
         for stage in (self.backbone, self.head):
             stage.compile()
+
+
+def _over_grid(grid: Grid, batch: Batch) -> Batch:
+    return batch.keep_boxes(grid.covers(batch.boxes))
+
+
+def _with_targets(grid: Grid, build: Callable[[Batch], Any], batch: Batch) -> Batch:
+    batch = _over_grid(grid, batch)
+    return batch.with_targets(build(batch))

@@ -1,7 +1,7 @@
 """The contracts of the three stages of a network. Plugins subclass these."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,6 +75,10 @@ class Head(Stage):
 
     prelabel_threshold = 0.3
     """Minimum score for a pre-label."""
+
+    build_targets: Callable[[Batch], Any] | None = None
+    """From labels on the host to a dataclass of tensors. On a GPU, the loader's workers call it and
+    `loss` finds the result in `batch.targets`. It must hold nothing that is on the device."""
 
     @abstractmethod
     def forward(self, maps: Sequence[Tensor]) -> Any:

@@ -5,12 +5,14 @@ metres and radians with z up. Velocity is along x and y in m/s, and NaN where it
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from pillars.device import to_device
 
 OTHER = -1
 """The label of an object that takes up room but is not to be learned."""
@@ -20,7 +22,7 @@ class Rows:
     """Base of dataclasses whose arrays have one row per object, and so stay aligned."""
 
     def _columns(self: Any) -> dict[str, np.ndarray]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
     def __len__(self) -> int:
@@ -77,6 +79,10 @@ class Batch:
     velocity: Tensor  # (M, 2)
     box_frames: Tensor  # (M,)
     indices: Sequence[int] = ()  # where the frames stand in their split
+    # What follows from the labels. A batch made by `replace` has neither.
+    _host: "Batch | None" = field(default=None, init=False, repr=False)
+    _targets: Any = field(default=None, init=False, repr=False)
+    _stamp: Any = field(default=None, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -106,14 +112,48 @@ class Batch:
             box_frames=self.box_frames[mask],
         )
 
-    def to(self, device: torch.device, non_blocking: bool = False) -> Self:
-        return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
+    def to(self, device: torch.device, non_blocking: bool = True) -> Self:
+        """A copy to a GPU never blocks, and one from it always does."""
+        moved = self._map(lambda tensor: to_device(tensor, device))
+        if self.boxes.is_cpu and not (moved.boxes.is_cpu or moved.boxes.is_inference()):
+            moved._host, moved._stamp = self, moved._label_versions()
+        return moved
 
     def pin_memory(self) -> Self:
         return self._map(Tensor.pin_memory)
 
+    def labels_on_host(self) -> "Batch":
+        """Without the points. For a batch that came from the host, this does not wait."""
+        source = self._host if self._host is not None and self._is_unchanged() else self
+        bare = replace(source, points=torch.zeros(0, 3), point_frames=torch.zeros(0).long())
+        return bare.to(torch.device("cpu"))
+
+    @property
+    def targets(self) -> Any:
+        """The head's, if a loader's worker has built them and the labels are still the same."""
+        return self._targets if self._is_unchanged() else None
+
+    def with_targets(self, targets: Any) -> Self:
+        batch = replace(self)
+        batch._targets = targets
+        return batch
+
+    def _is_unchanged(self) -> bool:
+        return self._stamp is None or self._stamp == self._label_versions()
+
+    def _label_versions(self) -> list[tuple[int, int]]:
+        labels = self.boxes, self.labels, self.velocity, self.box_frames
+        return [(id(tensor), tensor._version) for tensor in labels]
+
     def _map(self, change: Callable[[Tensor], Any]) -> Self:
-        return replace(self, **{k: change(v) for k, v in vars(self).items() if torch.is_tensor(v)})
+        targets = self.targets
+        return mapped(self, change).with_targets(targets and mapped(targets, change))
+
+
+def mapped[T](record: T, change: Callable[[Tensor], Any]) -> T:
+    """A dataclass with each of its tensors changed."""
+    tensors = {name: change(v) for name, v in vars(record).items() if isinstance(v, Tensor)}
+    return replace(record, **tensors)  # type: ignore[type-var]
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,9 +216,22 @@ class BoxSlots:
         """The slots of several class groups or views, side by side."""
         return cls(*(torch.cat([getattr(p, f.name) for p in parts], 1) for f in fields(parts[0])))
 
+    def packed(self) -> Tensor:
+        """(B, K, 10+), which comes to the host in one copy."""
+        columns = [each[..., None] for each in (self.scores, self.labels, self.filled)]
+        return torch.cat([self.boxes, *columns], 2)
+
+    @classmethod
+    def unpacked(cls, packed: Tensor) -> Self:
+        scores, labels, filled = packed[..., -3:].unbind(2)
+        return cls(packed[..., :-3], scores, labels.long(), filled > 0)
+
+    def cpu(self) -> Self:
+        return self if self.boxes.is_cpu else self.unpacked(self.packed().cpu())
+
     def detections(self, class_names: Sequence[str]) -> list[Detections]:
         found = []
-        arrays = (getattr(self, field.name).detach().cpu().numpy() for field in fields(self))
+        arrays = (tensor.detach().numpy() for tensor in vars(self.cpu()).values())
         for boxes, scores, labels, filled in zip(*arrays, strict=True):
             rows = np.flatnonzero(filled)
             rows = rows[np.argsort(-scores[rows], kind="stable")]

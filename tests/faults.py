@@ -3,8 +3,10 @@
 import os
 import signal
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pytorch_lightning as pl
+import torch
 
 from pillars import Objects
 from pillars.datamodules.augmentation import Augmentation
@@ -52,3 +54,14 @@ class EmptyMostFrames(Augmentation):
         return replace(
             frame, objects=Objects.of(), points=frame.points[: None if luck < 0.6 else 0]
         )
+
+
+class RefuseRecompiling(pl.Callback):
+    """Fails if training compiles after its first step, or if a stage is not one graph."""
+
+    def __init__(self):
+        torch.compile = partial(torch.compile, backend="aot_eager")
+
+    def on_train_batch_end(self, *_):
+        counters = torch._dynamo.utils.counters
+        assert counters["stats"]["unique_graphs"] == 2 and not counters["graph_break"], counters

@@ -2,7 +2,6 @@ import pytest
 import torch
 
 from pillars import Grid, InputError
-from tests.helpers import without_kernels
 
 KITTI = Grid([0, -39.68, -3, 69.12, 39.68, 1], 0.16)
 
@@ -35,12 +34,12 @@ def test_absurd_pillars_are_refused(size):
 
 
 @pytest.mark.parametrize("size", [0.16, 0.2, 0.075])
-def test_a_device_that_multiplies_by_the_reciprocal_gets_the_same_cells(size, monkeypatch):
+def test_a_graph_that_multiplies_by_the_reciprocal_gets_the_same_cells(size, monkeypatch):
     grid = Grid([0, -38.4, -3, 76.8, 38.4, 1], size)
     metres = torch.arange(76_800) / 1000  # as sensors round them
     points = torch.stack([metres, metres - 38.4, 0 * metres], 1)
     expected = grid.cells(points)
     monkeypatch.setattr(torch.Tensor, "__truediv__", lambda self, other: self * (1 / other))
     assert not torch.equal(grid.cells(points), expected)
-    with without_kernels():
-        assert torch.equal(grid.cells(points), expected)
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
+    assert torch.equal(grid.cells(points), expected)

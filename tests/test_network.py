@@ -1,3 +1,4 @@
+import pickle
 from functools import partial
 
 import numpy as np
@@ -100,3 +101,26 @@ def test_compiled_training_gives_the_same_gradients(head, monkeypatch):
         gradients.append(torch.cat([p.grad.flatten() for p in network.parameters()]))
     assert (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[0].norm()
     assert Detector(network, adapt=False)(cloud(2000)).boxes.shape[1:] == (7,)  # as validation does
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_targets_from_a_worker_give_the_same_loss_until_the_labels_are_replaced(head):
+    outside = [99, 0, *CAR[2:]]
+    network, batch = network_with(head), batch_of((cloud(2000), Objects.of([CAR, outside], [0, 0])))
+    outputs, prepared = (
+        network.outputs(batch),
+        pickle.loads(pickle.dumps(network.batch_preparer()))(batch),
+    )
+    assert prepared.targets is not None and len(prepared.boxes) == 1
+    torch.testing.assert_close(network.loss(outputs, prepared), network.loss(outputs, batch))
+    assert network.loss(outputs, prepared.keep_boxes(torch.tensor([False])))["box"] == 0
+
+
+@pytest.mark.gpu
+def test_labels_that_are_changed_on_the_gpu_are_the_ones_learned():
+    network, batch = network_with("anchor"), batch_of((cloud(2000), Objects.of([CAR], [0])))
+    moved = network.batch_preparer()(batch).to("cuda")
+    outputs = network.to("cuda").outputs(moved)
+    assert network.loss(outputs, moved)["box"] > 0
+    moved.boxes.add_(99)
+    assert network.loss(outputs, moved)["box"] == 0

@@ -2,7 +2,7 @@
 # One 1x1 anchor head for all classes. Settings that the papers leave open are those of
 # mmdetection3d's nuScenes PointPillars: the caps, the losses and the 24-epoch schedule.
 batch_size: 32
-trainer: { max_epochs: 24, gradient_clip_val: 35 }
+trainer: { max_epochs: 24, gradient_clip_val: 35, sync_batchnorm: true }
 encoder:
   decorations: [xyz, fields, cluster, pillar_xy]
   channels: [64]

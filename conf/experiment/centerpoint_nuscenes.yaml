@@ -6,7 +6,7 @@ defaults:
   - override /head: center
 
 batch_size: 16
-trainer: { gradient_clip_val: 35 }
+trainer: { gradient_clip_val: 35, sync_batchnorm: true }
 encoder:
   decorations: [xyz, fields, cluster, pillar_xy]
   max_points: 20

@@ -7,7 +7,7 @@ defaults:
 
 batch_size: 32
 device_batch_size: 4
-trainer: { max_epochs: 36, gradient_clip_val: 35 }
+trainer: { max_epochs: 36, gradient_clip_val: 35, sync_batchnorm: true }
 dataset: { interval: 1 }
 encoder:
   decorations: [xyz, fields, cluster, pillar_xy]

@@ -7,7 +7,7 @@ defaults:
   - override /optimizer: step_decay
 
 batch_size: 32
-trainer: { max_epochs: 24, gradient_clip_val: 35 }
+trainer: { max_epochs: 24, gradient_clip_val: 35, sync_batchnorm: true }
 dataset:
   classes: [Vehicle, Pedestrian]
   interval: 1

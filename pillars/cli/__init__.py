@@ -53,6 +53,7 @@ def _run(options: argparse.Namespace) -> int:
     from pillars.cli import commands
     from pillars.config.compose import Request
     from pillars.console import CompilingNotice
+    from pillars.device import reporting_memory
     from pillars.distributed import is_rank_zero
 
     def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -66,7 +67,8 @@ def _run(options: argparse.Namespace) -> int:
         return 0
     name = "sweep" if options.multirun else _FUNCTIONS.get(options.command, options.command)
     try:
-        with install_listener("numba:compile", CompilingNotice()):
+        remedy = "Free some, or use precision=fp16. In training, lower device_batch_size."
+        with install_listener("numba:compile", CompilingNotice()), reporting_memory(remedy):
             getattr(commands, name)(request)
     except RunStopped as stop:
         # The other ranks exit with 0, or a launcher would kill rank 0 before it has printed.

@@ -22,7 +22,7 @@ from pillars.config.instantiate import (
 )
 from pillars.config.nested import PARTIAL, TARGET, Config
 from pillars.config.parsing import Count
-from pillars.errors import InputError, suggestion
+from pillars.errors import InputError, require_choice, suggestion
 from pillars.grid import Grid
 from pillars.interop.published import checkpoint_path
 from pillars.io.files import PathLike, cache_folder
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from pillars.training.module import DetectionModule
 
 _FRAMES_MEASURED = 16
+_FRAMES_FOR_BATCHNORM = 4
 _POINT_KEYS = ("fields", "columns", "scaling", "sweeps", "ego_radius")
 # The rest of a dataset's config is its reader's arguments.
 _SHARED_KEYS = (
@@ -145,7 +146,7 @@ class RunSettings:
             self.schedule(),
             self.seed,
             adapt=self.adapt,
-            sync_batchnorm=self.trainer["sync_batchnorm"],
+            sync_batchnorm=self._sync_batchnorm(),
             settings=logged,
         )
 
@@ -267,8 +268,16 @@ class RunSettings:
 
         from pillars.training.hardware import Hardware
 
-        check_arguments("trainer", pl.Trainer, self.trainer)
+        check_arguments("trainer", pl.Trainer, self.trainer | {"sync_batchnorm": False})
+        self._sync_batchnorm()
         return Hardware.of(self.trainer)
+
+    def _sync_batchnorm(self) -> bool | int:
+        """With `auto`, the fewest frames on a device that its BatchNorm does well with alone."""
+        if isinstance(chosen := self.trainer["sync_batchnorm"], bool):
+            return chosen
+        require_choice("trainer.sync_batchnorm", chosen, ("auto", "true", "false"))
+        return min(self.dataset["recipe"]["device_batch_size"], _FRAMES_FOR_BATCHNORM)
 
     @contextmanager
     def _naming_choices(self) -> Iterator[None]:

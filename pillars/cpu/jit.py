@@ -14,7 +14,7 @@ from torch import Tensor
 
 from pillars.cpu.kernel import kernel
 
-_recording = SimpleNamespace(ragged=False)
+_recording = SimpleNamespace(exporting=False, ragged=False)
 
 
 def use_cpu_kernel(*tensors: Tensor) -> bool:
@@ -28,14 +28,19 @@ def has_fixed_shapes() -> bool:
     return torch.compiler.is_compiling() and not _recording.ragged
 
 
+def is_exporting() -> bool:
+    """Whether a graph is being recorded for another runtime, which lacks our own operators."""
+    return _recording.exporting
+
+
 @contextmanager
-def ragged_graph() -> Iterator[None]:
-    """Record for a runtime that has loops, and sizes that depend on values."""
-    _recording.ragged = True
+def exported_graph(ragged: bool) -> Iterator[None]:
+    """`ragged` is for a runtime that has loops, and sizes that depend on values."""
+    _recording.exporting, _recording.ragged = True, ragged
     try:
         yield
     finally:
-        _recording.ragged = False
+        _recording.exporting = _recording.ragged = False
 
 
 def threaded(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -14,6 +14,7 @@ from pillars.structures import OTHER, Objects, label_names
 from pillars.task import VEHICLE_LENGTH, Task
 
 _FIRST_FRAMES = 8
+_VEHICLE_WIDTH = 1.3  # metres
 _OTHER_CLASS = "class "
 
 
@@ -68,7 +69,8 @@ def sideways_classes(task: Task, boxes: np.ndarray, labels: np.ndarray) -> Itera
         if not (len(own := boxes[np.equal(labels, label)]) and is_sideways(own)):
             continue
         length, width = np.median(own[:, 3:5], 0)
-        if kind.size[0] > kind.size[1] or width >= VEHICLE_LENGTH:
+        is_vehicle = width >= VEHICLE_LENGTH and length >= _VEHICLE_WIDTH  # and no barrier
+        if kind.size[0] > kind.size[1] or is_vehicle:
             yield (
                 f"{kind.name} is wider than long: {length:.2f} m along its heading, and"
                 f" {width:.2f} m across. Its headings are probably a quarter turn off, with the two"

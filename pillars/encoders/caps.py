@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pillars.cpu.jit import has_fixed_shapes, use_cpu_kernel
+from pillars.cpu.jit import has_fixed_shapes, is_exporting, use_cpu_kernel
 from pillars.cpu.kernel import kernel
 from pillars.errors import require_choice, require_count
 
@@ -47,7 +47,8 @@ class Caps:
             return torch.from_numpy(
                 _admit(cells.numpy(), order.numpy(), batch_size, per_frame, *limits)
             )
-        latest = _PRIME if self.rule == "random" or not has_fixed_shapes() else cells.shape[0]
+        any_length = is_exporting() and not has_fixed_shapes()
+        latest = _PRIME if self.rule == "random" or any_length else cells.shape[0]
         if self.pillars is not None and self.pillars < per_frame:
             opened = cells.new_full((batch_size * per_frame + 1,), _PRIME)
             opened = opened.scatter_reduce(0, cells, arrival, "amin")[cells]

@@ -66,15 +66,18 @@ class PillarEncoder(Encoder):
         caps = self.training_caps if self.training else self.caps
         pillars = group_points(points, frames, batch_size, self.grid, caps)
         self.capped_points.add_(pillars.capped)
-        counts = pillars.kept.to(points.dtype)
-        populations = pillars.sum(counts[:, None])
+        counts: Tensor | None = (ones := pillars.kept.to(points.dtype))
+        populations = pillars.sum(ones[:, None])
         rows, owners = self.scaled(self._decorate(points, pillars, populations)), pillars.of_point
         dump = pillars.cells.shape[0]
         if self.slots is not None:
             unused = (self.slots - populations[:-1, 0]) * (populations[:-1, 0] > 0)
             padded = torch.where(unused > 0, torch.arange(dump, device=points.device), dump)
             rows = torch.cat([rows, rows.new_zeros(dump, rows.shape[1])])
-            owners, counts = torch.cat([owners, padded]), torch.cat([counts, unused])
+            owners, counts = torch.cat([owners, padded]), torch.cat([ones, unused])
+        elif self.training and rows.is_cuda and len(kept := pillars.kept.nonzero()[:, 0]) > 1:
+            # Without the points that are left out, BatchNorm needs no weights.
+            rows, owners, counts = rows[kept], owners[kept], None
 
         # bf16 would round coordinates by up to 0.25 m.
         with torch.autocast(points.device.type, enabled=False):
@@ -93,7 +96,7 @@ class PillarEncoder(Encoder):
     def named_axes(self) -> dict[str, tuple[int, list[str]]]:
         return {"layers.0.linear.weight": (1, self.feature_names)}
 
-    def _pooled(self, rows: Tensor, owners: Tensor, counts: Tensor, pillars: int) -> Tensor:
+    def _pooled(self, rows: Tensor, owners: Tensor, counts: Tensor | None, pillars: int) -> Tensor:
         learning = self.training or torch.is_grad_enabled()
         if not learning and use_cpu_kernel(rows) and rows.dtype == torch.float32:
             return pooled_features(list(self.layers), rows, owners, pillars)
@@ -112,8 +115,9 @@ class PillarEncoder(Encoder):
             "cluster": xyz - means.gather(1, owners),
             "pillar_xy": from_centre[:2],
             "pillar_z": from_centre[2:],
-            "distance": xyz.square().sum(0, keepdim=True).sqrt(),
         }
+        if "distance" in self.decorations:
+            columns["distance"] = xyz.square().sum(0, keepdim=True).sqrt()
         decorated = torch.cat([columns[name] for name in self.decorations])
         return torch.where(pillars.kept, decorated, 0).T.contiguous()
 

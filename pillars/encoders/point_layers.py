@@ -15,8 +15,8 @@ class PointLayer(nn.Module):
         self.linear = nn.Linear(inputs, outputs, bias=False)
         self.norm = BatchNorm(outputs, relu=True)
 
-    def forward(self, rows: Tensor, counts: Tensor | None) -> Tensor:
-        return self.norm(self.linear(rows), counts)
+    def forward(self, rows: Tensor, counts: Tensor | None, defer_relu: bool = False) -> Tensor:
+        return self.norm(self.linear(rows), counts, defer_relu)
 
 
 class PooledLayers(nn.ModuleList):
@@ -38,4 +38,4 @@ class PooledLayers(nn.ModuleList):
         for layer in inner:
             rows = layer(rows, counts)
             rows = torch.cat([rows, pool(rows).index_select(0, owners)], 1)
-        return pool(last(rows, counts))
+        return pool(last(rows, counts, defer_relu=True)).relu()

@@ -8,6 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from pillars.device import constant
 from pillars.encoders.caps import Caps
 from pillars.encoders.grouping import Pillars, group_cells
 from pillars.encoders.point_layers import PointLayer
@@ -46,8 +47,8 @@ class Projection:
     ) -> Self:
         """`bounds` are the minima, then the maxima. Only the (N,) points `inside` them count."""
         batch_size, height, width = shape
-        low, high = coordinates.new_tensor(bounds).view(2, 3)
-        sides = coordinates.new_tensor([width, height, 1])
+        low, high = constant(bounds, coordinates).view(2, 3)
+        sides = constant([width, height, 1], coordinates)
         steps = (high - low) / sides
         positions = (coordinates - low)[:, :2] / steps[:2]
         corners = positions.floor().clamp(min=0).minimum(sides[:2] - 1)

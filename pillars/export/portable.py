@@ -8,7 +8,6 @@ import torch.nn.functional as F
 from onnx import ModelProto
 from torch import Tensor, nn
 
-from pillars.cpu.jit import ragged_graph
 from pillars.export.checking import Runner
 from pillars.export.tracing import described, name_rows, session_of, traced
 from pillars.export.units import for_the_cpu
@@ -29,8 +28,7 @@ def export_portable(
     network.require_static_shapes("exported")
     fields, names = fields or network.task.points.fields, output_names(network, fit)
     graph = _Graph(network.with_units(for_the_cpu), fit, fields)
-    with ragged_graph():
-        model = traced(graph, {"points": torch.zeros(1000, len(fields))}, names, "N")
+    model = traced(graph, {"points": torch.zeros(1000, len(fields))}, names, "N", ragged=True)
     name_rows(model.graph.outputs, "M")
     proto = described(model, network.task, fit, fields)
     session = session_of(proto)
@@ -93,8 +91,7 @@ class _Graph(nn.Module):
 
     def _view(self, points: Tensor, sector: Sector) -> list[Tensor]:
         seen, needed = sector.view(points)
-        # The row that is left out stays, too.
-        slots = detected(self.network, *_rows_where(needed | seen[:, 0].isnan(), seen))
+        slots = detected(self.network, torch.where(needed[:, None], seen, torch.nan))
         boxes, owned = sector.back(slots.boxes[0])
         scores, labels = slots.scores[0], slots.labels[0]
         kept = slots.filled[0] & owned & needed.any()

@@ -16,6 +16,7 @@ from onnx import ModelProto
 from onnxscript import ir
 from torch import Tensor, nn
 
+from pillars.cpu.jit import exported_graph
 from pillars.errors import InputError
 from pillars.network import STAGES, Network
 from pillars.sensor.fit import AS_IT_IS, SensorFit
@@ -31,10 +32,12 @@ def traced(
     outputs: Sequence[str],
     rows: str | None = None,
     opset: int = OPSET,
+    ragged: bool = False,
 ) -> ir.Model:
-    """`rows` names the first axis of the only input, if it may have any length."""
+    """`rows` names the first axis of the only input, if it may have any length. With `ragged`,
+    sizes may depend on values."""
     shapes = None if rows is None else [{0: torch.export.Dim.DYNAMIC}]
-    with torch.no_grad(), _quiet(), _blaming_a_stage(module):
+    with torch.no_grad(), exported_graph(ragged), _quiet(), _blaming_a_stage(module):
         program = torch.export.export(module.eval(), (*inputs.values(),), dynamic_shapes=shapes)
         names: dict[str, Any] = {"input_names": list(inputs), "output_names": list(outputs)}
         exported = torch.onnx.export(program, opset_version=opset, verbose=False, **names)

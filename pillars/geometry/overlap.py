@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from pillars.cpu.jit import use_cpu_kernel
+from pillars.device import constant
 from pillars.errors import InputError
 from pillars.geometry import kernels
 from pillars.geometry.boxes import CORNERS
@@ -61,7 +62,7 @@ def _shared_area(a: Tensor, b: Tensor) -> Tensor:
     cos, sin = a[..., 6:].cos(), a[..., 6:].sin()
     shift_x, shift_y = b[..., 0:1] - a[..., 0:1], b[..., 1:2] - a[..., 1:2]
     turn = b[..., 6:] - a[..., 6:]
-    corners = b.new_tensor(CORNERS)
+    corners = constant(CORNERS, b)
     along, across = corners[:, 0] * b[..., 3:4], corners[:, 1] * b[..., 4:5]
     x = shift_x * cos + shift_y * sin + along * turn.cos() - across * turn.sin()
     y = shift_y * cos - shift_x * sin + along * turn.sin() + across * turn.cos()

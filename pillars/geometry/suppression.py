@@ -1,12 +1,15 @@
 """Non-maximum suppression."""
 
 from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pillars.cpu.jit import has_fixed_shapes, use_cpu_kernel
+from pillars.cpu.jit import has_fixed_shapes, is_exporting, use_cpu_kernel
+from pillars.device import constant
 from pillars.geometry import kernels
 from pillars.geometry.boxes import enclosing_boxes
 from pillars.geometry.overlap import paired_iou
@@ -14,45 +17,82 @@ from pillars.geometry.overlap import paired_iou
 KINDS = ("rotated", "aligned", "unturned", "circle")
 STATIC_ROUNDS = 16  # each settles one more link of a chain of clashing boxes
 
+_HAS_TRITON = find_spec("triton") is not None
+
 
 def nms(
-    boxes: Tensor, scores: Tensor, kind: str, thresholds: Sequence[float]
-) -> tuple[Tensor, Tensor]:
+    boxes: Tensor, scores: Tensor, kind: str, thresholds: Sequence[float] | Tensor
+) -> tuple[Tensor, Tensor | None]:
     """(B, K, 7) boxes and (B, K, C) scores -> (B, K, C) which survive in each class, and (B,)
-    whether that is final. It always is, unless a static graph ran out of rounds.
+    whether that is final. That is None unless the tensor path has only so many rounds.
 
-    A score of 0 marks an empty slot. A class's threshold is the IoU above which boxes clash or, for
-    `circle`, the distance between centres up to which they do. `aligned` compares the rectangles
-    along the axes that enclose the boxes, and `unturned` takes every yaw as 0.
+    A score of 0 marks an empty slot. The (C,) or (B, C) thresholds are the IoU above which boxes
+    clash or, for `circle`, the distance between centres up to which they do. `aligned` compares the
+    rectangles along the axes that enclose the boxes, and `unturned` takes every yaw as 0.
     """
     if kind == "unturned":
         boxes = torch.cat([boxes[..., :6], torch.zeros_like(boxes[..., 6:])], -1)
     if kind == "aligned":
         boxes = enclosing_boxes(boxes)
-    if not use_cpu_kernel(boxes, scores):
-        return fixed_point_nms(boxes, scores, kind == "circle", thresholds)
-    keep, arrays, ranked = np.empty(scores.shape, bool), kernels.as_array(boxes), scores.numpy()
-    for frame, label in np.ndindex(len(boxes), len(thresholds)):
-        column = ranked[frame, :, label]
-        order = np.argsort(-column, kind="stable")[: np.count_nonzero(column)]
-        keep[frame, :, label] = kernels.greedy_nms(
-            arrays[frame], order, float(thresholds[label]), kind == "circle"
+    limits = thresholds if isinstance(thresholds, Tensor) else constant(thresholds, boxes)
+    limits = limits.expand(boxes.shape[0], -1)
+    if not _has_kernel(boxes):
+        return fixed_point_nms(boxes, scores, kind == "circle", limits)
+    ranked, order = scores.transpose(1, 2).contiguous().sort(dim=2, descending=True, stable=True)
+    keep = ranked_nms(boxes.detach(), order, (ranked > 0).sum(2), limits, kind == "circle")
+    return keep.transpose(1, 2), None
+
+
+def _on_cpu(
+    boxes: Tensor, order: Tensor, counts: Tensor, limits: Tensor, by_distance: bool
+) -> Tensor:
+    keep, arrays = np.empty(order.shape, bool), kernels.as_array(boxes)
+    ranks, sizes, thresholds = order.numpy(), counts.tolist(), limits.tolist()
+    for frame, label in np.ndindex(*counts.shape):
+        own = ranks[frame, label, : sizes[frame][label]]
+        keep[frame, label] = kernels.greedy_nms(
+            arrays[frame], own, thresholds[frame][label], by_distance
         )
-    return torch.from_numpy(keep), torch.ones(len(boxes), dtype=torch.bool)
+    return torch.from_numpy(keep)
+
+
+def _on_cuda(*arguments: Any) -> Tensor:
+    from pillars.geometry.suppression_triton import greedy_nms
+
+    with torch.cuda.device(arguments[0].device):
+        return greedy_nms(*arguments)
+
+
+# As an operator, it is one step of a compiled graph.
+torch.library.define(
+    "pillars::ranked_nms",
+    "(Tensor boxes, Tensor order, Tensor counts, Tensor limits, bool by_distance) -> Tensor",
+)
+torch.library.impl("pillars::ranked_nms", "cpu", _on_cpu)
+torch.library.impl("pillars::ranked_nms", "cuda", _on_cuda)
+torch.library.impl(
+    "pillars::ranked_nms", "Meta", lambda _, order, *__: torch.empty_like(order, dtype=torch.bool)
+)
+ranked_nms = torch.ops.pillars.ranked_nms
+"""(B, K, 7) boxes, each class's (B, C, K) `order` of them, how many of those (B, C) are filled, and
+the (B, C) limits -> (B, C, K) which boxes survive."""
+
+
+def _has_kernel(boxes: Tensor) -> bool:
+    if boxes.is_cuda:
+        return _HAS_TRITON
+    return use_cpu_kernel(boxes) or (boxes.is_cpu and has_fixed_shapes() and not is_exporting())
 
 
 def fixed_point_nms(
-    boxes: Tensor, scores: Tensor, by_distance: bool, thresholds: Sequence[float]
-) -> tuple[Tensor, Tensor]:
+    boxes: Tensor, scores: Tensor, by_distance: bool, limits: Tensor
+) -> tuple[Tensor, Tensor | None]:
     """Greedy suppression as whole-tensor steps: a box lives if no living box outranks it and
     clashes with it. Repeated from "all live", that rule reaches the greedy answer."""
-    limits = boxes.new_tensor(thresholds)
     if has_fixed_shapes():
         return _among_all_pairs(boxes, scores, by_distance, limits)
-    frames = [
-        _among_near_pairs(*pair, by_distance, limits) for pair in zip(boxes, scores, strict=True)
-    ]
-    return torch.stack(frames), boxes.new_ones(len(frames), dtype=torch.bool)
+    frames = zip(boxes, scores, limits, strict=True)
+    return torch.stack([_among_near_pairs(b, s, by_distance, own) for b, s, own in frames]), None
 
 
 def _among_all_pairs(
@@ -60,7 +100,7 @@ def _among_all_pairs(
 ) -> tuple[Tensor, Tensor]:
     scores, index = scores.transpose(1, 2), torch.arange(boxes.shape[1], device=boxes.device)
     pair = boxes[:, None, :, None], boxes[:, None, None]
-    clashes = _clashes(*pair, by_distance, limits[:, None, None])
+    clashes = _clashes(*pair, by_distance, limits[..., None, None])
     beaten_by = clashes & _outranked(scores[..., None], scores[:, :, None], index < index[:, None])
     filled = alive = scores > 0
     for _ in range(STATIC_ROUNDS):

@@ -16,11 +16,12 @@ from pillars.heads.anchor_branches import AnchorBranch, AnchorOutputs, TowerBran
 from pillars.heads.anchors import Anchors
 from pillars.heads.assigners import MaxIouAssigner
 from pillars.heads.box_coding import BoxCoder
-from pillars.heads.contracts import Assigner, BoxLoss, ClassLoss, without_ignored
-from pillars.heads.inputs import common_stride
+from pillars.heads.contracts import Assigner, BoxLoss, ClassLoss
+from pillars.heads.inputs import across_frames, common_stride
 from pillars.heads.losses import FocalLoss, SmoothL1Loss, overlap_loss
 from pillars.heads.placement import Placement
-from pillars.heads.selection import Selection
+from pillars.heads.selection import Candidates, Selection
+from pillars.heads.targets import TargetBuilder
 from pillars.layers import ConvUnit, conv3x3
 from pillars.sparse import Map, join
 from pillars.stages import Head, Level
@@ -60,6 +61,7 @@ class AnchorHead(Head):
     """
 
     takes_compact = True
+    build_targets: TargetBuilder
 
     def __init__(
         self,
@@ -93,7 +95,6 @@ class AnchorHead(Head):
         require_choice("head.normalise", normalise, ("frame", "batch"))
         self.classes = classes
         self.coder = BoxCoder(heading, direction_offset, velocity)
-        self.assigner = assigner or MaxIouAssigner(match_any_class, best_needs_overlap)
         self.class_loss = class_loss or FocalLoss(focal_alpha, focal_gamma)
         self.box_loss = box_loss or SmoothL1Loss(smooth_l1_beta)
         self.normalise, self.scores_overlap = normalise, scores_overlap
@@ -130,6 +131,8 @@ class AnchorHead(Head):
                     if towers
                     else AnchorBranch(own, labels, width, self.coder, with_tower=bool(channels))
                 )
+        assigner = assigner or MaxIouAssigner(match_any_class, best_needs_overlap)
+        self.build_targets = TargetBuilder(assigner, [b.anchors for b in self.branches], True)
 
     def forward(self, maps: Sequence[Map]) -> list[AnchorOutputs]:
         if self.shared is not None:
@@ -137,31 +140,54 @@ class AnchorHead(Head):
         return [b(maps[n : n + 1] if self.by_level else maps) for n, b in enumerate(self.branches)]
 
     def loss(self, outputs: Sequence[AnchorOutputs], batch: Batch) -> dict[str, Tensor]:
-        parts = [
-            self._frame_losses(branch, output, batch)
-            for branch, output in zip(self.branches, outputs, strict=True)
-        ]
-        sums = {name: torch.stack([part[name] for part in parts]).sum(0) for name in parts[0]}
-        positives = sums.pop("positives").clamp(min=1)
+        targets, size = self.build_targets(batch), len(batch)
+        residuals, bin_logits = self._regress(outputs, range(len(outputs)), targets.of_branches())
+        pairs = self.coder.pairs(
+            residuals, targets.boxes, targets.velocity, targets.priors, self.weights.velocity
+        )
+        logits = torch.cat([output.logits.flatten(1) for output in outputs], 1).float().flatten()
+        losses = self.class_loss(logits, targets.scores(logits))
+        negative = losses.index_fill(0, torch.cat([targets.ignored, targets.slots]), 0)
+        positive = losses.gather(0, targets.slots)
+        if self.scores_overlap:
+            ious = paired_iou(pairs.predicted.detach(), targets.boxes, volume=True)
+            positive = overlap_loss(logits.gather(0, targets.slots), ious)
+
+        counts = logits.new_zeros(size).index_add(0, targets.frames, torch.ones_like(positive))
         if self.normalise == "frame":
-            divisor = positives * normaliser(positives.new_tensor(len(batch)))
+            shares = 1 / (counts.clamp(min=1) * normaliser(counts.new_full((), size)))
         else:
-            divisor = normaliser(positives.sum())
-        return {
-            name: getattr(self.weights, name) * (values / divisor).sum()
-            for name, values in sums.items()
+            shares = (1 / normaliser(counts.clamp(min=1).sum())).expand(size)
+        own = shares[targets.frames]
+        background = self.weights.negatives * (negative.view(size, -1).sum(1) * shares).sum()
+        terms = {
+            "classification": (positive * own).sum() + background,
+            "box": (self.box_loss(pairs) * own).sum(),
         }
+        if bin_logits is not None:
+            wrong = F.cross_entropy(bin_logits, self.coder.bins(targets.boxes), reduction="none")
+            terms["direction"] = (wrong * own).sum()
+        return {name: getattr(self.weights, name) * term for name, term in terms.items()}
 
     def decode(self, outputs: Sequence[AnchorOutputs]) -> BoxSlots:
-        pairs, slots = list(zip(self.branches, outputs, strict=True)), []
-        for group in [pairs] if self.by_level else [[pair] for pair in pairs]:
-            labels = group[0][0].labels
-            step = 1 if self.select.per_class else len(labels)
-            for columns in (slice(start, start + step) for start in range(0, len(labels), step)):
-                found = [self._candidates(branch, output, columns) for branch, output in group]
-                boxes, scores = (torch.cat(parts, 1) for parts in zip(*found, strict=True))
-                slots.append(self.select(boxes, scores, labels[columns], self.classes))
-        return BoxSlots.join(slots)
+        numbers, indices, scores, labels = [], [], [], []
+        for number, columns in self._lists():
+            logits = outputs[number].logits[..., columns]
+            top = self.select.top(logits)
+            best = logits.gather(1, top[..., None].expand(-1, -1, logits.shape[2]))
+            numbers.append(number)
+            indices.append(across_frames(top, logits.shape[1]))
+            scores.append(best.float().sigmoid())
+            labels.append(self.branches[number].labels[columns])
+        anchors = [self.branches[n].anchors.boxes(i) for n, i in zip(numbers, indices, strict=True)]
+        rows = self.coder.decode(*self._regress(outputs, numbers, indices), torch.cat(anchors))
+        parts = zip(rows.split([index.shape[0] for index in indices]), scores, strict=True)
+        boxes = [own.unflatten(0, like.shape[:2]) for own, like in parts]
+        groups = list(map(Candidates, boxes, scores, labels))
+        if self.by_level:  # the levels' candidates meet in one NMS
+            step = len(self.branches)
+            groups = [Candidates.join(groups[n : n + step]) for n in range(0, len(groups), step)]
+        return self.select.of_groups(groups, self.classes)
 
     def named_axes(self) -> dict[str, tuple[int, list[str]]]:
         axes: dict[str, tuple[int, list[str]]] = {}
@@ -179,52 +205,22 @@ class AnchorHead(Head):
                 axes |= {f"branches.{number}.{layer}.{p}": (0, rows) for p in ("weight", "bias")}
         return axes
 
-    def _candidates(
-        self, branch: AnchorBranch, output: AnchorOutputs, columns: slice
-    ) -> tuple[Tensor, Tensor]:
-        """-> (B, K, 7+) boxes, and their (B, K, C) scores for some of the branch's classes."""
-        logits = output.logits[..., columns]
-        size, count, _ = logits.shape
-        top = self.select.top(logits)
-        scores = logits.take_along_dim(top[..., None], 1).float().sigmoid()
-        index = (top + count * torch.arange(size, device=top.device)[:, None]).flatten()
-        residuals, bin_logits = branch.regress(output.features, index)
-        boxes = self.coder.decode(residuals, bin_logits, branch.anchors.boxes(index))
-        return boxes.unflatten(0, top.shape), scores
+    def _lists(self) -> list[tuple[int, slice]]:
+        """The branch and the classes of each list of candidates."""
+        lists = []
+        for number, branch in enumerate(self.branches):
+            step = 1 if self.select.per_class else len(branch.labels)
+            lists += [(number, slice(n, n + step)) for n in range(0, len(branch.labels), step)]
+        if not self.by_level:
+            return lists
+        count = len(lists) // len(self.branches)
+        return [each for first in range(count) for each in lists[first::count]]
 
-    def _frame_losses(
-        self, branch: AnchorBranch, output: AnchorOutputs, batch: Batch
-    ) -> dict[str, Tensor]:
-        """One branch's terms and its number of positives, each (B,) and summed over a frame."""
-        matches = self.assigner(branch.anchors, batch)
-        positives, boxes = matches.positives, batch.boxes[matches.boxes]
-        columns = (batch.labels[:, None] == branch.anchors.labels).long().argmax(1)
-        frames = batch.box_frames[matches.boxes]
-
-        def slot(anchor: Tensor, box: Tensor) -> Tensor:
-            return anchor * len(branch.labels) + columns[box]
-
-        def per_frame(values: Tensor) -> Tensor:
-            return values.new_zeros(len(batch)).index_add(0, frames, values)
-
-        residuals, bin_logits = branch.regress(output.features, positives)
-        anchors, velocity = branch.anchors.boxes(positives), batch.velocity[matches.boxes]
-        pairs = self.coder.pairs(residuals, boxes, velocity, anchors, self.weights.velocity)
-
-        logits, own = output.logits.float().flatten(0, 1), slot(positives, matches.boxes)
-        losses = self.class_loss(logits, matches.score_targets(logits, slot))
-        negative = without_ignored(losses, matches).flatten().index_fill(0, own, 0)
-        positive = losses.flatten()[own]
-        if self.scores_overlap:
-            ious = paired_iou(pairs.predicted.detach(), boxes, volume=True)
-            positive = overlap_loss(logits.flatten()[own], ious)
-        terms = {
-            "positives": per_frame(torch.ones_like(positive)),
-            "classification": per_frame(positive)
-            + self.weights.negatives * negative.view(len(batch), -1).sum(1),
-            "box": per_frame(self.box_loss(pairs)),
-        }
-        if bin_logits is not None:
-            bins = self.coder.bins(boxes)
-            terms["direction"] = per_frame(F.cross_entropy(bin_logits, bins, reduction="none"))
-        return terms
+    def _regress(
+        self, outputs: Sequence[AnchorOutputs], numbers: Sequence[int], indices: Sequence[Tensor]
+    ) -> tuple[Tensor, Tensor | None]:
+        """Some branches' residuals and direction logits at their anchors, joined."""
+        pairs = zip(numbers, indices, strict=True)
+        parts = [self.branches[n].regress(outputs[n].features, index) for n, index in pairs]
+        residuals = torch.cat([own for own, _ in parts])
+        return residuals, torch.cat([own for _, own in parts]) if self.coder.has_bins else None

@@ -68,6 +68,8 @@ class AnchorBranch(nn.Module):
 
     def regress(self, features: Sequence[Map], index: Tensor) -> tuple[Tensor, Tensor | None]:
         """(N,) anchors -> their (N, R) residuals and (N, 2) direction logits, in fp32."""
-        inputs = torch.cat([rows_at(bev, index // self.anchors.per_cell) for bev in features], 1)
+        cells = index // self.anchors.per_cell
+        rows = [rows_at(bev, cells) for bev in features]
+        inputs = torch.cat(rows, 1) if len(rows) > 1 else rows[0]
         bins = None if self.bins is None else self.anchors.own_values(self.bins(inputs), index)
         return self.anchors.own_values(self.residuals(inputs), index), bins

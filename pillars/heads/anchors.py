@@ -72,7 +72,8 @@ class Anchors(nn.Module):
     def own_values(self, values: Tensor, index: Tensor) -> Tensor:
         """The (N, per_cell * V) outputs at the cells of (N,) anchors -> each one's own (N, V)."""
         by_kind = values.unflatten(1, (self.per_cell, -1))
-        return by_kind.take_along_dim((index % self.per_cell)[:, None, None], 1)[:, 0]
+        kinds = (index % self.per_cell)[:, None, None].expand(-1, 1, by_kind.shape[2])
+        return by_kind.gather(1, kinds).squeeze(1)
 
     def numbers(self, frame: Tensor, x: Tensor, y: Tensor, kind: Tensor) -> Tensor:
         """(N,) frames, columns, rows and kinds -> (N,) anchor numbers."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from pillars.device import constant
 from pillars.errors import require_choice
 from pillars.geometry import wrap_angle
 from pillars.heads.contracts import BoxPairs
@@ -58,7 +59,7 @@ class BoxCoder:
         errors = known_errors(residuals, self.encode(boxes, velocity, anchors))
         if self.has_bins:
             errors = torch.cat([errors[:, :6], errors[:, 6:7].sin(), errors[:, 7:]], 1)
-        weights = errors.new_tensor([weight if n in ("vx", "vy") else 1.0 for n in self.names])
+        weights = constant([weight if n in ("vx", "vy") else 1.0 for n in self.names], errors)
         # A half turn changes no overlap, so any direction bin will do.
         bin_logits = torch.zeros_like(errors[:, :2]) if self.has_bins else None
         return BoxPairs(errors, weights, boxes, lambda: self.decode(residuals, bin_logits, anchors))

@@ -1,5 +1,6 @@
 """The anchor-free head of CenterPoint."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pillars.device import constant
 from pillars.distributed import normaliser
 from pillars.errors import InputError
 from pillars.geometry.overlap import paired_iou
@@ -14,10 +16,11 @@ from pillars.grid import Grid
 from pillars.heads.anchors import Anchors
 from pillars.heads.assigners import GaussianAssigner
 from pillars.heads.center_coding import CenterCoder
-from pillars.heads.contracts import Assigner, BoxLoss, BoxPairs, ClassLoss, without_ignored
-from pillars.heads.inputs import common_stride, head_widths
+from pillars.heads.contracts import Assigner, BoxLoss, BoxPairs, ClassLoss
+from pillars.heads.inputs import across_frames, common_stride, head_widths
 from pillars.heads.losses import GaussianFocalLoss, SmoothL1Loss, distance_iou_loss, known_errors
-from pillars.heads.selection import Selection
+from pillars.heads.selection import Candidates, Selection
+from pillars.heads.targets import TargetBuilder
 from pillars.heads.towers import CenterBranch, CenterOutputs, hidden_layer
 from pillars.sparse import Map, join
 from pillars.stages import Head, Level
@@ -51,6 +54,7 @@ class CenterHead(Head):
     """
 
     takes_compact = True
+    build_targets: TargetBuilder
 
     def __init__(
         self,
@@ -75,7 +79,6 @@ class CenterHead(Head):
             raise InputError(f"head.rectify must be from 0 to 1, not {rectify}.")
         self.classes, self.rectify = classes, rectify
         self.coder = CenterCoder(grid, common_stride(inputs))
-        self.assigner = assigner or GaussianAssigner(min_overlap, min_radius)
         self.class_loss = class_loss or GaussianFocalLoss()
         self.box_loss = box_loss or SmoothL1Loss(beta=0)
         self.weights = CenterWeights(**weights or {})
@@ -88,43 +91,69 @@ class CenterHead(Head):
         self.shared = hidden_layer(width, channels)
         groups = class_groups(classes) if grouped else [list(range(len(classes)))]
         self.branches: Any = nn.ModuleList(CenterBranch(own, channels, towers) for own in groups)
-        self.priors: Any = nn.ModuleList(
-            Anchors(grid, self.coder.stride, classes, own) for own in groups
-        )
+        priors = [Anchors(grid, self.coder.stride, classes, own) for own in groups]
+        assigner = assigner or GaussianAssigner(min_overlap, min_radius)
+        self.build_targets = TargetBuilder(assigner, priors, every_class=False)
 
     def forward(self, maps: Sequence[Map]) -> list[CenterOutputs]:
         shared = self.shared(join(maps))
         return [branch(shared) for branch in self.branches]
 
     def loss(self, outputs: Sequence[CenterOutputs], batch: Batch) -> dict[str, Tensor]:
-        groups = zip(self.branches, self.priors, outputs, strict=True)
-        parts = [self._branch_losses(*group, batch) for group in groups]
-        return {
-            name: getattr(self.weights, name) * torch.stack([part[name] for part in parts]).sum()
-            for name in parts[0]
+        targets, count = self.build_targets(batch), len(self.value_weights)
+        branches = zip(self.branches, targets.of_branches(), strict=True)
+        own_cells = [priors // len(branch.labels) for branch, priors in branches]
+        cells, values = torch.cat(own_cells), self._regress(outputs, own_cells)
+        encoded = self.coder.encode(cells, targets.boxes, targets.velocity)
+        pairs = BoxPairs(
+            known_errors(values[:, :count], encoded[:, :count]),
+            constant(self.value_weights, values),
+            targets.boxes,
+            lambda: self.coder.decode(cells, values[:, :8]),
+        )
+        maps = [output.logits.permute(0, 2, 3, 1).flatten(1) for output in outputs]
+        logits = torch.cat(maps, 1).float().flatten()
+        losses = targets.without_ignored(self.class_loss(logits, targets.scores(logits)))
+        by_branch = losses.view(len(batch), -1).split(self.build_targets.sizes, 1)
+
+        peaks, positives = normaliser(targets.totals)  # each branch has its own
+        own = positives[targets.branches]
+        terms = {
+            "heatmap": torch.stack([part.sum() for part in by_branch]) / peaks,
+            "box": self.box_loss(pairs) / own,
         }
+        if self.weights.diou:
+            terms["diou"] = distance_iou_loss(pairs.predicted, targets.boxes) / own
+        if self.rectify:
+            iou = paired_iou(pairs.predicted.detach(), targets.boxes, volume=True)
+            terms["iou"] = (values[:, -1] - (2 * iou - 1)).abs() / own
+        return {name: getattr(self.weights, name) * term.sum() for name, term in terms.items()}
 
     def decode(self, outputs: Sequence[CenterOutputs]) -> BoxSlots:
-        slots = []
-        for branch, output in zip(self.branches, outputs, strict=True):
-            size, classes, height, width = output.logits.shape
-            logits = output.logits.flatten(1)
-            index = self.select.top(logits[..., None])
-            frames = torch.arange(size, device=index.device)[:, None]
-            cells = (frames * height * width + index % (height * width)).flatten()
-            values = branch.regress(output.hidden, cells)
-            boxes = self.coder.decode(cells, values[:, : len(self.value_weights)])
-            scores = logits.gather(1, index).float().sigmoid()
+        per_frame = math.prod(self.coder.shape)
+        tops = [self.select.top(output.logits.flatten(1)[..., None]) for output in outputs]
+        cells = [across_frames(top % per_frame, per_frame) for top in tops]
+        values, sizes = self._regress(outputs, cells), [own.shape[0] for own in cells]
+        boxes = self.coder.decode(torch.cat(cells), values[:, : len(self.value_weights)])
+        groups = []
+        for branch, output, top, own_boxes, fits in zip(
+            self.branches,
+            outputs,
+            tops,
+            boxes.split(sizes),
+            values[:, -1].split(sizes),
+            strict=True,
+        ):
+            scores = output.logits.flatten(1).gather(1, top).float().sigmoid()
             if self.rectify:
-                iou = ((values[:, -1].view_as(scores) + 1) / 2).clamp(0, 1)
+                iou = ((fits.reshape(scores.shape) + 1) / 2).clamp(0, 1)
                 rectified = scores ** (1 - self.rectify) * iou**self.rectify
                 scores = rectified * (scores > self.select.score_threshold)
-            own = index[..., None] // (height * width) == torch.arange(classes, device=index.device)
-            by_class = scores[..., None] * own
-            slots.append(
-                self.select(boxes.unflatten(0, index.shape), by_class, branch.labels, self.classes)
-            )
-        return BoxSlots.join(slots)
+            scores = scores[..., None]
+            if (classes := len(branch.labels)) > 1:
+                scores = scores * (top[..., None] // per_frame == constant([*range(classes)], top))
+            groups.append(Candidates(own_boxes.unflatten(0, top.shape), scores, branch.labels))
+        return self.select.of_groups(groups, self.classes)
 
     def named_axes(self) -> dict[str, tuple[int, list[str]]]:
         return {
@@ -136,31 +165,7 @@ class CenterHead(Head):
             for parameter in ("weight", "bias")
         }
 
-    def _branch_losses(
-        self, branch: CenterBranch, priors: Anchors, output: CenterOutputs, batch: Batch
-    ) -> dict[str, Tensor]:
-        matches = self.assigner(priors, batch)
-        cells, boxes = matches.positives // priors.per_cell, batch.boxes[matches.boxes]
-        values, count = branch.regress(output.hidden, cells), len(self.value_weights)
-        targets = self.coder.encode(cells, boxes, batch.velocity[matches.boxes])
-        pairs = BoxPairs(
-            known_errors(values[:, :count], targets[:, :count]),
-            values.new_tensor(self.value_weights),
-            boxes,
-            lambda: self.coder.decode(cells, values[:, :8]),
-        )
-        logits = output.logits.float().permute(0, 2, 3, 1).flatten()
-        heatmap = matches.score_targets(logits, lambda prior, _: prior)
-        peaks, positives = normaliser(
-            torch.stack([(heatmap == 1).sum(), cells.new_tensor(len(cells))])
-        )
-        terms = {
-            "heatmap": without_ignored(self.class_loss(logits, heatmap), matches).sum() / peaks,
-            "box": self.box_loss(pairs).sum() / positives,
-        }
-        if self.weights.diou:
-            terms["diou"] = distance_iou_loss(pairs.predicted, boxes).sum() / positives
-        if self.rectify:
-            iou = paired_iou(pairs.predicted.detach(), boxes, volume=True)
-            terms["iou"] = (values[:, -1] - (2 * iou - 1)).abs().sum() / positives
-        return terms
+    def _regress(self, outputs: Sequence[CenterOutputs], cells: Sequence[Tensor]) -> Tensor:
+        """Each branch's values at its cells, joined."""
+        parts = zip(self.branches, outputs, cells, strict=True)
+        return torch.cat([branch.regress(output.hidden, own) for branch, output, own in parts])

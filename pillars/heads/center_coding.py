@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from pillars.device import constant
 from pillars.grid import Grid
 from pillars.heads.selection import MAX_LOG_SIZE
 
@@ -23,7 +24,7 @@ class CenterCoder:
 
     def encode(self, cells: Tensor, boxes: Tensor, velocity: Tensor) -> Tensor:
         """(N,) cells with their (N, 7) boxes and (N, 2) velocity -> (N, 10) values."""
-        metres = boxes[:, :2] - boxes.new_tensor(self.grid.range[:2])
+        metres = boxes[:, :2] - constant(self.grid.range[:2], boxes)
         offset = metres / self.grid.pillar_size / self.stride - self._corners(cells)
         yaw = boxes[:, 6:]
         parts = [offset, boxes[:, 2:3], boxes[:, 3:6].log(), yaw.sin(), yaw.cos(), velocity]
@@ -33,7 +34,7 @@ class CenterCoder:
         """(N,) cells and (N, 8 or 10) values -> (N, 7 or 9) boxes."""
         xy = (self._corners(cells) + values[:, :2]) * self.stride * self.grid.pillar_size
         parts = [
-            xy + xy.new_tensor(self.grid.range[:2]),
+            xy + constant(self.grid.range[:2], xy),
             values[:, 2:3],
             values[:, 3:6].clamp(max=MAX_LOG_SIZE).exp(),
             torch.atan2(values[:, 6:7], values[:, 7:8]),

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-import torch
 from torch import Tensor, nn
 
 from pillars.heads.anchors import Anchors
@@ -30,13 +29,6 @@ class Matches:
     ignored: Tensor | None = None  # (I,) anchors left out of the classification loss
     soft: SoftTargets | None = None
 
-    def score_targets(self, logits: Tensor, slot: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        """Targets shaped like `logits`. `slot` maps anchors and boxes to flat positions in it."""
-        targets = logits.new_zeros(logits.numel())
-        if (soft := self.soft) is not None:
-            targets.scatter_reduce_(0, slot(soft.anchors, soft.boxes), soft.values, "amax")
-        return targets.index_fill_(0, slot(self.positives, self.boxes), 1).view(logits.shape)
-
 
 @dataclass(frozen=True, eq=False)
 class BoxPairs:
@@ -56,7 +48,8 @@ class BoxPairs:
 class Assigner(nn.Module, ABC):
     """Chooses the anchors that learn each box. Built as `Assigner(**its config)`.
 
-    The center and pillar heads pass one anchor per cell and class.
+    It runs on the host, and its batch has no points. The center and pillar heads pass one anchor
+    per cell and class.
     """
 
     @abstractmethod
@@ -78,10 +71,3 @@ class BoxLoss(nn.Module, ABC):
     @abstractmethod
     def forward(self, pairs: BoxPairs) -> Tensor:
         """-> (P,) a loss for each positive. The head weights and normalises their sum."""
-
-
-def without_ignored(losses: Tensor, matches: Matches) -> Tensor:
-    """(anchors, ...) classification losses, with zeros for the ignored anchors."""
-    if matches.ignored is None:
-        return losses
-    return torch.index_fill(losses, 0, matches.ignored, 0)

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+import torch
+from torch import Tensor
+
 from pillars.errors import InputError, require_count
 from pillars.stages import Level
 
@@ -18,3 +21,10 @@ def common_stride(inputs: Sequence[Level]) -> int:
     if len({level.stride for level in inputs}) != 1:
         raise InputError("This head needs a backbone whose maps all have the same stride.")
     return inputs[0].stride
+
+
+def across_frames(index: Tensor, per_frame: int) -> Tensor:
+    """(B, K) positions within each frame -> (B * K,) within the batch."""
+    if (size := index.shape[0]) > 1:
+        index = index + torch.arange(0, size * per_frame, per_frame, device=index.device)[:, None]
+    return index.flatten()

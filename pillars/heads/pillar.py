@@ -15,10 +15,11 @@ from pillars.grid import Grid
 from pillars.heads.anchors import Anchors
 from pillars.heads.assigners import FootprintAssigner
 from pillars.heads.box_coding import BoxCoder
-from pillars.heads.contracts import Assigner, BoxLoss, ClassLoss, without_ignored
-from pillars.heads.inputs import common_stride, head_widths
+from pillars.heads.contracts import Assigner, BoxLoss, ClassLoss
+from pillars.heads.inputs import across_frames, common_stride, head_widths
 from pillars.heads.losses import RARE_LOGIT, FocalLoss, SmoothL1Loss
 from pillars.heads.selection import Selection
+from pillars.heads.targets import TargetBuilder
 from pillars.layers import ConvUnit, conv3x3
 from pillars.stages import Head, Level
 from pillars.structures import Batch, BoxSlots
@@ -78,7 +79,9 @@ class PillarHead(Head):
         require_count("head.layers", layers, least=0, most=64)
         self.classes, self.normalise = classes, normalise
         self.priors = Anchors(grid, common_stride(inputs), classes, range(len(classes)))
-        self.assigner = assigner or FootprintAssigner()
+        self.build_targets: TargetBuilder = TargetBuilder(
+            assigner or FootprintAssigner(), [self.priors], every_class=False
+        )
         self.class_loss = class_loss or FocalLoss()
         self.box_loss = box_loss or SmoothL1Loss()
         self.coder = BoxCoder("direction", _DIRECTION_OFFSET, velocity)
@@ -101,21 +104,22 @@ class PillarHead(Head):
         return PillarOutputs(self.scores(for_class).flatten(1, 2), for_box.flatten(0, 2))
 
     def loss(self, outputs: PillarOutputs, batch: Batch) -> dict[str, Tensor]:
-        matches = self.assigner(self.priors, batch)
-        positives, owners = matches.positives, matches.boxes
-        boxes, labels = batch.boxes[owners], batch.labels[owners]
+        targets = self.build_targets(batch)
+        boxes, labels = targets.boxes, targets.labels
         if self.normalise:
-            counts = labels.bincount(minlength=len(self.classes)).float()
+            counts = boxes.new_zeros(len(self.classes)).index_add(
+                0, labels, boxes.new_ones(len(boxes))
+            )
             shares = 1 / (normaliser(counts) * len(self.classes))
         else:
             shares = boxes.new_ones(len(self.classes)) / len(batch)
 
         logits = outputs.logits.float().flatten()
-        targets = matches.score_targets(logits, lambda prior, _: prior)
-        scores = without_ignored(self.class_loss(logits, targets), matches)
-        residuals, bin_logits = self._regress(outputs.features, positives)
-        priors, velocity = self.priors.boxes(positives), batch.velocity[owners]
-        pairs = self.coder.pairs(residuals, boxes, velocity, priors, self.weights.velocity)
+        scores = targets.without_ignored(self.class_loss(logits, targets.scores(logits)))
+        residuals, bin_logits = self._regress(outputs.features, targets.anchors)
+        pairs = self.coder.pairs(
+            residuals, boxes, targets.velocity, targets.priors, self.weights.velocity
+        )
         direction = F.cross_entropy(bin_logits, self.coder.bins(boxes), reduction="none")
         terms = {
             "classification": scores.view(-1, len(shares)).sum(0) * shares,
@@ -127,8 +131,7 @@ class PillarHead(Head):
     def decode(self, outputs: PillarOutputs) -> BoxSlots:
         logits, classes = outputs.logits.flatten(1), len(self.classes)
         top = self.select.top(logits[..., None])
-        frames = torch.arange(logits.shape[0], device=top.device)[:, None]
-        index = (top + frames * logits.shape[1]).flatten()
+        index = across_frames(top, logits.shape[1])
         boxes = self.coder.decode(*self._regress(outputs.features, index), self.priors.boxes(index))
         scores = logits.gather(1, top).float().sigmoid()
         by_class = scores[..., None] * (top[..., None] % classes == self.priors.kind_labels)

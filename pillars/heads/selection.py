@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from pillars.cpu.jit import has_fixed_shapes
+from pillars.cpu.jit import is_exporting
+from pillars.device import constant
 from pillars.errors import InputError, require_choice, require_count
 from pillars.geometry.suppression import KINDS, nms
 from pillars.structures import BoxSlots
@@ -17,6 +19,19 @@ from pillars.task import ObjectClass
 MAX_LOG_SIZE = 8.0  # keeps an untrained network's boxes finite
 _MOST_CANDIDATES = 50_000
 _ROUNDING = 0.05  # more than bf16 moves a logit by
+
+
+class Candidates(NamedTuple):
+    """Of one class group."""
+
+    boxes: Tensor  # (B, K, 7+)
+    scores: Tensor  # (B, K, C)
+    labels: Sequence[int]  # the class of each column of scores
+
+    @staticmethod
+    def join(parts: Sequence["Candidates"]) -> "Candidates":
+        boxes, scores = [part.boxes for part in parts], [part.scores for part in parts]
+        return Candidates(torch.cat(boxes, 1), torch.cat(scores, 1), parts[0].labels)
 
 
 @dataclass(frozen=True)
@@ -44,11 +59,11 @@ class Selection:
     def top(self, logits: Tensor) -> Tensor:
         """(B, N, C) logits -> the (B, K) candidates among N, by their best class.
 
-        A static graph always takes `candidates`. Otherwise those that no frame scores above the
-        threshold are left out first, which spares most of the sorting, decoding and suppression.
+        A GPU or a static graph always takes `candidates`. Otherwise those that no frame scores
+        above the threshold are left out first, which spares most of the work that follows.
         """
-        if torch.compiler.is_compiling() or not 0 < self.score_threshold < 1:
-            return self._best(logits.amax(2))
+        if torch.compiler.is_compiling() or not (logits.is_cpu and 0 < self.score_threshold < 1):
+            return self._best(logits.amax(2) if logits.shape[2] > 1 else logits[..., 0])
         least = logit(self.score_threshold) - _ROUNDING
         passing = ((logits > least).flatten().nonzero()[:, 0] // logits.shape[2]) % logits.shape[1]
         rows = passing.unique()
@@ -61,22 +76,49 @@ class Selection:
 
         A frame whose suppression a static graph could not finish gets scores of NaN.
         """
-        radii = [classes[label].radius or classes[label].size[1] for label in labels]
-        slot_labels = torch.tensor(labels, device=boxes.device).expand_as(scores)
+        return self.of_groups([Candidates(boxes, scores, labels)], classes)
+
+    def of_groups(self, groups: Sequence[Candidates], classes: Sequence[ObjectClass]) -> BoxSlots:
+        """Each group's boxes, side by side. Groups of one size go through NMS together."""
+        if is_exporting() or len({group.boxes.shape[1] for group in groups}) > 1:
+            return BoxSlots.join([self._selected([group], classes) for group in groups])
+        return self._selected(groups, classes)
+
+    def _selected(self, groups: Sequence[Candidates], classes: Sequence[ObjectClass]) -> BoxSlots:
+        """Each group of each frame is a row."""
+        size, width = groups[0].boxes.shape[0], max(len(group.labels) for group in groups)
+        boxes = torch.stack([group.boxes for group in groups], 1).flatten(0, 1)
+        padded = [
+            scores if len(own) == width else F.pad(scores, (0, width - len(own)))
+            for _, scores, own in groups
+        ]
+        scores = torch.stack(padded, 1).flatten(0, 1)
+        rows = [(*own, *[own[0]] * (width - len(own))) for _, _, own in groups] * size
+        labels = constant(rows, boxes, torch.long)[:, None].expand_as(scores)
+        limits = [[self._limit(classes[label]) for label in row] for row in rows]
         if self.across_classes:
             scores, best = scores.max(2, keepdim=True)
-            slot_labels, radii = slot_labels.gather(2, best), [max(radii)]
-        usable = (scores > self.score_threshold) & boxes.isfinite().all(2, keepdim=True)
-        if self.bounds is not None:
-            low, high = boxes.new_tensor(self.bounds).view(2, 3)
-            usable &= ((boxes[..., :3] >= low) & (boxes[..., :3] <= high)).all(2, keepdim=True)
-        scores = torch.where(usable, scores, 0)
-        limits = radii if self.kind == "circle" else [self.iou] * len(radii)
-        keep, settled = nms(boxes[..., :7], scores, self.kind, limits)
+            labels, limits = labels.gather(2, best), [[max(row)] for row in limits]
+        scores = torch.where(self._usable(boxes, scores), scores, 0)
+        keep, settled = nms(
+            boxes[..., :7], scores, self.kind, constant([*map(tuple, limits)], boxes)
+        )
         top, index = self._final((scores * keep).flatten(1), scores)
-        top = torch.where(settled[:, None], top, torch.nan)
-        chosen = boxes.take_along_dim(index[..., None] // len(limits), 1)
-        return BoxSlots(chosen, top, slot_labels.flatten(1).gather(1, index), top > 0)
+        if settled is not None:
+            top = torch.where(settled[:, None], top, torch.nan)
+        places = (index // scores.shape[2])[..., None].expand(-1, -1, boxes.shape[2])
+        slots = boxes.gather(1, places), top, labels.flatten(1).gather(1, index), top > 0
+        return BoxSlots(*(each.unflatten(0, (size, len(groups))).flatten(1, 2) for each in slots))
+
+    def _limit(self, kind: ObjectClass) -> float:
+        return (kind.radius or kind.size[1]) if self.kind == "circle" else self.iou
+
+    def _usable(self, boxes: Tensor, scores: Tensor) -> Tensor:
+        usable = (scores > self.score_threshold) & (boxes.abs().sum(2, keepdim=True) < math.inf)
+        if self.bounds is not None:
+            low, high = constant(self.bounds, boxes).view(2, 3)
+            usable &= ((boxes[..., :3] >= low) & (boxes[..., :3] <= high)).all(2, keepdim=True)
+        return usable
 
     def _best(self, logits: Tensor) -> Tensor:
         """(B, N) logits -> the (B, K) candidates."""
@@ -89,42 +131,51 @@ class Selection:
 
 @dataclass(frozen=True)
 class ConfidentSelection(Selection):
-    """Its counts limit only the boxes that score below `confident`."""
+    """Its counts limit only the boxes that score below `confident`.
+
+    With `room`, it takes at least so many candidates rather than count them. A frame that needs
+    more gets scores of NaN if it can be run again, and otherwise loses the weakest.
+    """
 
     confident: float = 0.3
+    room: int | None = None
+    can_retry: bool = False
 
     def _best(self, logits: Tensor) -> Tensor:
-        if has_fixed_shapes():
-            return super()._best(logits)
-        count = (logits > logit(self.confident)).sum(1).amax()
-        least, most = (min(n, logits.shape[1]) for n in (self.candidates, _MOST_CANDIDATES))
-        return logits.topk(_as_size(count.clamp(least, most), least)).indices
+        if self.room is not None:
+            return logits.topk(min(max(self.candidates, self.room), logits.shape[1])).indices
+        count = int((logits > logit(self.confident)).sum(1).amax())
+        count = min(max(count, self.candidates), _MOST_CANDIDATES, logits.shape[1])
+        return logits.topk(count).indices
+
+    def _usable(self, boxes: Tensor, scores: Tensor) -> Tensor:
+        usable = super()._usable(boxes, scores)
+        if self.room is None or self.room <= self.candidates:
+            return usable
+        ranks = torch.arange(scores.shape[1], device=scores.device)[:, None] % self.room
+        return usable & (
+            (ranks < self.candidates) | (scores.amax(2, keepdim=True) > self.confident)
+        )
 
     def _final(self, kept: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
-        """A static graph has no room for more, so it gives NaN to have the frame run again."""
-        count = (kept > self.confident).sum(1, keepdim=True)
-        if has_fixed_shapes():
-            top, index = super()._final(kept, before)
-            full = (count > self.max_boxes) | (before.amax(2) > self.confident).all(1, keepdim=True)
-            return torch.where(full, torch.nan, top), index
-        top, index = kept.sort(dim=1, descending=True)
-        wanted = torch.ones_like(index).cumsum(1) <= count.clamp(min=self.max_boxes)
+        if self.room is None:
+            top, index = kept.sort(dim=1, descending=True)
+        else:
+            room = max(self.candidates, self.room)
+            top, index = kept.topk(min(max(self.max_boxes, room), kept.shape[1]))
+            if self.can_retry:
+                is_full = (before > self.confident).sum((1, 2))[:, None] >= room
+                top = torch.where(is_full, torch.nan, top)
+        wanted = (torch.ones_like(index).cumsum(1) <= self.max_boxes) | (top > self.confident)
         return top * wanted, index
 
 
-def keep_confident_boxes(head: Any) -> None:
+def keep_confident_boxes(head: Any, room: int | None = None, can_retry: bool = False) -> None:
     """Give a head that has a `Selection` the `ConfidentSelection` with the same settings."""
     if isinstance(select := getattr(head, "select", None), Selection):
         limits = {field.name: getattr(select, field.name) for field in fields(Selection)}
-        head.select = ConfidentSelection(**limits)
+        head.select = ConfidentSelection(**limits, room=room, can_retry=can_retry)
 
 
 def logit(probability: float) -> float:
     return math.log(probability / (1 - probability))
-
-
-def _as_size(count: Tensor, least: int) -> int:
-    """A graph that is being recorded must be told what it cannot know."""
-    size: Any = count.item()
-    torch._check(size >= least)
-    return size

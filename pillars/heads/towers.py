@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pillars.device import constant
 from pillars.layers import ConvUnit, conv3x3
 from pillars.sparse import Map, densify, rows_at
 
@@ -58,14 +59,14 @@ class CenterBranch(nn.Module):
     def regress(self, hidden: Any, cells: Tensor) -> Tensor:
         """The towers' final 3x3 convolutions at (N,) cells -> (N, values), in fp32."""
         height, width = hidden.shape[2:]
-        tap = torch.arange(9, device=cells.device)
-        dy, dx = tap // 3 - 1, tap % 3 - 1
+        dy, dx = constant([(-1, -1, -1, 0, 0, 0, 1, 1, 1), (-1, 0, 1) * 3], cells)
         y, x = cells[:, None] // width % height + dy, cells[:, None] % width + dx
         on_map = (y >= 0) & (y < height) & (x >= 0) & (x < width)
         patches = rows_at(hidden, (cells[:, None] + dy * width + dx) * on_map)
-        towers = (patches * on_map[..., None]).chunk(len(self.finals), 2)
+        by_tower = (patches * on_map[..., None]).unflatten(2, (len(self.finals), -1))
+        towers = by_tower.permute(2, 0, 1, 3).flatten(2).unbind(0)
         layers = zip(self.finals.values(), towers, strict=True)
-        return torch.cat([layer(tower.flatten(1)) for layer, tower in layers], 1)
+        return torch.cat([layer(tower) for layer, tower in layers], 1)
 
 
 def hidden_layer(inputs: int, outputs: int) -> ConvUnit:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pillars.checkpoint import Checkpoint, Trust
+from pillars.device import require_cuda, to_device
 from pillars.errors import InputError
 from pillars.inference.calibration import CLOUDS
 from pillars.inference.engine import Engine
@@ -61,6 +62,8 @@ class Detector:
         self._warned = False
         try:
             self.device = torch.device(device)
+            if self.device.type == "cuda":
+                require_cuda(f"device={device}")
             network.requires_grad_(False).to(self.device)
         except (AssertionError, RuntimeError) as error:
             raise InputError(f"device={device} cannot be used: {error}") from None
@@ -143,7 +146,8 @@ class Detector:
         for batch in batched(passes, _PASSES_AT_ONCE.get(self.device.type, 1)):
             numbers, parts, views = zip(*batch, strict=True)
             frames = [p.new_full(p.shape[:1], n, dtype=torch.long) for n, p in enumerate(parts)]
-            results = self._engine(torch.cat(parts), torch.cat(frames), len(parts))
+            points, owners = (torch.cat(c) if len(c) > 1 else c[0] for c in (parts, frames))
+            results = self._engine(points, owners, len(parts))
             for number, result, view in zip(numbers, results, views, strict=True):
                 found[number].append((result, view))
         return [joined(each, self.class_names) for each in found]
@@ -172,4 +176,4 @@ class Detector:
                 self._warned = True
                 warnings.warn(NO_GROUND.format(self.task.ground), stacklevel=1)
             fit = fit_of(self.task, reading, fit)
-        return views_of(self.task, cloud.to(self.device), fit)
+        return views_of(self.task, to_device(cloud, self.device), fit)

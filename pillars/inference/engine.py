@@ -2,15 +2,18 @@
 
 import warnings
 from collections.abc import Iterable
+from contextlib import nullcontext
+from copy import copy
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
+from pillars.device import cuda_mode
 from pillars.errors import InputError, require_choice
 from pillars.heads.selection import keep_confident_boxes
 from pillars.inference.calibration import quantise
-from pillars.inference.flips import with_flips
+from pillars.inference.flips import Detect, with_flips
 from pillars.inference.graphs import StaticGraphs
 from pillars.inference.units import FastUnit
 from pillars.layers import ConvUnit
@@ -18,7 +21,9 @@ from pillars.network import Network
 from pillars.simulation.samples import simulated_clouds
 from pillars.sparse.matrix import has_bf16, has_int8, on_onednn
 from pillars.stages import Stage
-from pillars.structures import Detections
+from pillars.structures import BoxSlots, Detections
+
+_ROOM = 500  # candidates of a class group, where their number is fixed
 
 # What runs in floating point does so in these.
 _DTYPES = {
@@ -62,13 +67,16 @@ class Engine:
             return folded
 
         self.network = network.with_units(convert)
+        static = compile or self.device.type != "cpu"
         if keep_confident:
-            keep_confident_boxes(self.network.head)
+            keep_confident_boxes(self.network.head, _ROOM if static else None, can_retry=True)
         if self.precision == "int8":
             quantise(
                 self.network, simulated_clouds(network.task) if calibration is None else calibration
             )
         self._detect = StaticGraphs(self.network) if compile else self.network.detect
+        if static:
+            self._detect = partial(_retrying, self._detect, self._without_room(keep_confident))
         if flip:
             self._detect = partial(with_flips, self._detect, network.task.grid)
 
@@ -76,12 +84,30 @@ class Engine:
     def __call__(self, points: Tensor, frames: Tensor, batch_size: int) -> list[Detections]:
         """(N, D) points on the device and their (N,) frame numbers -> each frame's boxes."""
         mixed = self.dtype != torch.float32
+        on_gpu = cuda_mode(exact=not mixed) if self.device.type == "cuda" else nullcontext()
         # A CUDA graph must not keep pointers into autocast's cache.
-        with torch.autocast(
-            self.device.type, self.dtype if mixed else None, mixed, cache_enabled=False
+        with (
+            on_gpu,
+            torch.autocast(
+                self.device.type, self.dtype if mixed else None, mixed, cache_enabled=False
+            ),
         ):
             slots = self._detect(points, frames, batch_size)
         return slots.detections(self.network.task.class_names)
+
+    def _without_room(self, keep_confident: bool) -> Detect:
+        """The same network, with a head that counts its candidates."""
+        network = self.network
+        head = copy(network.head)
+        if keep_confident:
+            keep_confident_boxes(head)
+        return Network(network.task, network.encoder, network.backbone, head).eval().detect
+
+
+def _retrying(fixed: Detect, exact: Detect, points: Tensor, frames: Tensor, size: int) -> BoxSlots:
+    """On the host. Scores of NaN say that fixed shapes had too little room or too few rounds."""
+    slots = fixed(points, frames, size).cpu()
+    return exact(points, frames, size).cpu() if slots.scores.isnan().any() else slots
 
 
 def precisions_for(device: str) -> list[str]:

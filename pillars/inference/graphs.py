@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,13 +17,15 @@ _MOST_GRAPHS = 128  # above what the sizes of clouds and batches can come to
 class StaticGraphs:
     """`network.detect`, compiled once per batch size and power of two of points.
 
-    The host waits only for the result, which comes back in one copy.
+    The host waits only for the result, which comes back in one copy. One graph runs at a time, so
+    they all share their memory.
     """
 
     def __init__(self, network: Network) -> None:
         network.require_static_shapes("compiled")
         self.network, self._lock = network, threading.Lock()
         self._compiled = torch.compile(self._packed, fullgraph=True, dynamic=False)
+        self._pool: Any = None
         self._graphs: dict[tuple[int, int], tuple[Tensor, Tensor, Callable[[], Tensor]]] = {}
 
     def __call__(self, points: Tensor, frames: Tensor, batch_size: int) -> BoxSlots:
@@ -35,17 +38,10 @@ class StaticGraphs:
             graph_points, graph_frames, run = self._graphs[room, batch_size]
             graph_points[:count], graph_frames[:count] = points, frames
             graph_points[count:], graph_frames[count:] = torch.nan, batch_size - 1
-            packed = run().cpu()
-        scores, labels, filled = packed[..., -3:].unbind(2)
-        if scores.isnan().any():  # suppression needed more rounds than the graph has
-            slots = self.network.detect(points, frames, batch_size)
-            return BoxSlots(*(tensor.cpu() for tensor in vars(slots).values()))
-        return BoxSlots(packed[..., :-3], scores, labels.long(), filled > 0)
+            return BoxSlots.unpacked(run().cpu())
 
     def _packed(self, points: Tensor, frames: Tensor, batch_size: int) -> Tensor:
-        slots = self.network.detect(points, frames, batch_size)
-        columns = [slots.scores.float(), slots.labels.float(), slots.filled.float()]
-        return torch.cat([slots.boxes, torch.stack(columns, 2)], 2)
+        return self.network.detect(points, frames, batch_size).packed()
 
     def _record(self, points: Tensor, frames: Tensor, batch_size: int) -> Callable[[], Tensor]:
         def run() -> Tensor:
@@ -59,13 +55,11 @@ class StaticGraphs:
         with limit, torch.cuda.device(points.device):
             stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
             stream.wait_stream(torch.cuda.current_stream())
-            with (
-                torch.cuda.stream(stream),
-                torch.backends.cudnn.flags(enabled=True, benchmark=True),
-            ):
+            self._pool = self._pool or torch.cuda.graph_pool_handle()
+            with torch.cuda.stream(stream):
                 for _ in range(3):  # compiling and tuning cannot be recorded
                     run()
-                with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                with torch.cuda.graph(graph, self._pool, stream, capture_error_mode="thread_local"):
                     result = run()
             torch.cuda.current_stream().wait_stream(stream)
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from pillars.cpu.jit import use_cpu_kernel
 from pillars.distributed import all_reduce_sum, world_size
+from pillars.layers import fused_norm
 from pillars.layers import norm_kernels as kernels
 from pillars.layers.recompute import recompute_with
 
@@ -21,7 +22,7 @@ class BatchNorm(nn.modules.batchnorm._BatchNorm):
 
     A row can count any number of times: not at all for a dropped point, and once per slot for a
     pillar's padding. If `synchronised`, the statistics span all processes. With `relu` built in,
-    the backward pass needs only the input.
+    the CPU's backward pass needs only the input.
     """
 
     synchronised = relu = False
@@ -35,14 +36,27 @@ class BatchNorm(nn.modules.batchnorm._BatchNorm):
     def _check_input_dim(self, input: Tensor) -> None:
         """Any number of dimensions will do."""
 
-    def forward(self, input: Tensor, counts: Tensor | None = None) -> Tensor:
+    def forward(
+        self, input: Tensor, counts: Tensor | None = None, defer_relu: bool = False
+    ) -> Tensor:
+        """`defer_relu` is for a caller that applies it later, to fewer values."""
         across = self.synchronised and world_size() > 1
         if not (self.training and (across or counts is not None or _has_kernels(input))):
             output = super().forward(input)
-            return output.relu_() if self.relu else output
+        elif _has_kernels(input):
+            return self._with_kernels(input, counts, across)
+        else:
+            with torch.no_grad():
+                moments = fused_norm.statistics(input, counts, across)
+                self._track(*moments, may_be_empty=counts is not None or input.ndim == 2)
+            arguments = self.weight, self.bias, moments, counts, self.eps, across
+            output = fused_norm.Normalise.apply(input, *arguments)
+        return output.relu_() if self.relu and not defer_relu else output
+
+    def _with_kernels(self, input: Tensor, counts: Tensor | None, across: bool) -> Tensor:
         with torch.no_grad():
             total, mean, variance = _statistics(_rows(input), counts, across).to(self.weight.dtype)
-            self._track(mean, variance, total)
+            self._track(total, mean, variance, may_be_empty=True)
         floor = np.float32(0 if self.relu else -np.inf)
         form = _Form(mean, (variance + self.eps).rsqrt(), total, counts, floor, across)
         output = _Normalise.apply(input, self.weight, self.bias, form)
@@ -50,14 +64,16 @@ class BatchNorm(nn.modules.batchnorm._BatchNorm):
             recompute_with(output, partial(form.apply, input.detach(), output.grad_fn.affine))
         return output
 
-    def _track(self, mean: Tensor, variance: Tensor, total: Tensor) -> None:
+    def _track(self, total: Tensor, mean: Tensor, variance: Tensor, may_be_empty: bool) -> None:
         assert self.running_mean is not None and self.running_var is not None
         assert self.num_batches_tracked is not None
         self.num_batches_tracked += 1
-        momentum = 1 / self.num_batches_tracked if self.momentum is None else self.momentum
-        rate = momentum * (total > 1).to(mean.dtype)  # an empty cloud says nothing about the data
+        rate: Any = 1 / self.num_batches_tracked if self.momentum is None else self.momentum
+        others = total - 1
+        if may_be_empty:  # an empty cloud says nothing about the data
+            rate, others = rate * (others > 0).to(mean.dtype), others.clamp(min=1)
         self.running_mean.lerp_(mean, rate)
-        self.running_var.lerp_(variance * total / (total - 1).clamp(min=1), rate)
+        self.running_var.lerp_(variance.addcdiv(variance, others), rate)
 
 
 def synchronise(module: nn.Module) -> None:
@@ -91,20 +107,10 @@ def _statistics(rows: Tensor, counts: Tensor | None, across: bool) -> Tensor:
         if counts is None
         else counts.sum().double()
     )
-    if _has_kernels(rows):  # torch's own kernel sums in fp32, and loses a digit over empty ground
-        parts = torch.empty(kernels.PARTS, 2, rows.shape[1], dtype=torch.double)
-        kernels.moments(rows, _NO_COUNTS if counts is None else counts, parts)
-        first, second = parts.sum(0)
-    else:
-        if counts is None:
-            variance, mean = torch.var_mean(
-                rows.to(torch.promote_types(rows.dtype, torch.float32)), 0, correction=0
-            )
-        else:
-            shares = counts[:, None] / total.clamp(min=1)
-            mean = (rows * shares).sum(0)
-            variance = ((rows - mean).square() * shares).sum(0)
-        first, second = total * mean.double(), total * (variance + mean.double() ** 2)
+    # torch's own kernel sums in fp32, and loses a digit over empty ground.
+    parts = torch.empty(kernels.PARTS, 2, rows.shape[1], dtype=torch.double)
+    kernels.moments(rows, _NO_COUNTS if counts is None else counts, parts)
+    first, second = parts.sum(0)
     sums = torch.stack([total.expand_as(first), first, second])
     total, first, second = all_reduce_sum(sums) if across else sums
     mean = first / total.clamp(min=1)
@@ -126,15 +132,13 @@ class _Form:
         return torch.stack([self.mean, weight * self.inverse_deviation, bias])
 
     def apply(self, x: Tensor, affine: Tensor) -> Tensor:
-        rows, (mean, scale, bias) = _rows(x), affine
-        if not _has_kernels(x):
-            return _shaped(bias.addcmul(rows - mean, scale).clamp_(min=self.floor).to(x.dtype), x)
+        rows = _rows(x)
         kernels.normalise(rows, affine, self.floor, out := torch.empty_like(rows))
         return out if x.ndim == 2 else _shaped(out, x)
 
 
 class _Normalise(torch.autograd.Function):
-    """Normalises by given statistics, and differentiates as if it had computed them."""
+    """`fused_norm.Normalise` with its ReLU, in the CPU's kernels."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, form: _Form) -> Tensor:
@@ -144,26 +148,15 @@ class _Normalise(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (x,), form, (mean, scale, bias) = ctx.saved_tensors, ctx.form, ctx.affine
+        (x,), form, (mean, scale, _) = ctx.saved_tensors, ctx.form, ctx.affine
         rows, grad = _rows(x), _rows(grad.to_dense())
         arguments = rows, ctx.affine, form.floor, grad
-        if fused := _has_kernels(x):
-            parts = torch.empty(kernels.PARTS, 2, len(mean), dtype=torch.double)
-            kernels.gradient_sums(*arguments, parts)
-            sums = parts.sum(0).to(mean.dtype)
-        else:
-            centred = rows - mean
-            passed = grad * (bias.addcmul(centred, scale) > form.floor)
-            sums = torch.stack([(passed * centred).sum(0), passed.sum(0, dtype=mean.dtype)])
+        parts = torch.empty(kernels.PARTS, 2, len(mean), dtype=torch.double)
+        kernels.gradient_sums(*arguments, parts)
+        sums = parts.sum(0).to(mean.dtype)
         sums[0] *= form.inverse_deviation
         line = (all_reduce_sum(sums) if form.across else sums) * -scale / form.total.clamp(min=1)
         line[0] *= form.inverse_deviation
-        if fused:
-            counts = _NO_COUNTS if form.counts is None else form.counts
-            kernels.gradients(*arguments, counts, line, result := torch.empty_like(rows))
-        else:
-            result = line[1].addcmul(centred, line[0])
-            if form.counts is not None:
-                result *= form.counts[:, None]
-            result = result.addcmul_(passed, scale).to(x.dtype)
+        counts = _NO_COUNTS if form.counts is None else form.counts
+        kernels.gradients(*arguments, counts, line, result := torch.empty_like(rows))
         return _shaped(result, x), sums[0], sums[1], None

@@ -32,6 +32,7 @@ from pillars.runs.folders import new_folder, require_new
 from pillars.sensor.fit import AS_IT_IS, SensorFit
 
 _OWN_CLOUDS = 4
+_ROOM = 4096  # candidates of a class group in one view, which is some hundreds of objects
 
 
 @dataclass
@@ -160,6 +161,6 @@ def _trace(
         )
     else:
         if settings.adapt:
-            keep_confident_boxes(network.head)
+            keep_confident_boxes(network.head, _ROOM)
         model, run_exported = portable.export_portable(network, fit, fields)
     return {name: model.SerializeToString()}, run_exported

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from pillars.config.compose import Request
 from pillars.config.instantiate import blaming, instantiate, instantiate_all
 from pillars.config.nested import Config
@@ -102,8 +104,10 @@ def _plan_of(data: Any, trainer: Any) -> str:
     layout = sampler.layout
     frames = len(sampler.first_frames()) if sampler.fixed else sampler.frames
     kind = "SIMULATED frames" if data.evaluation.reader.simulated else "frames"
+    tf32 = trainer.strategy.root_device.type == "cuda" and trainer.precision == "32-true"
+    tf32 = tf32 and torch.backends.cudnn.conv.fp32_precision == "tf32"
     return (
         f"Training on {frames} {kind}: {data.total_steps} steps of {layout.size} frames, each in"
         f" {layout.passes} pass(es) on {layout.processes} x {trainer.strategy.root_device.type},"
-        f" in {trainer.precision}."
+        f" in {trainer.precision}{', with convolutions in TF32' if tf32 else ''}."
     )

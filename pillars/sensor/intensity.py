@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from pillars.device import constant
 from pillars.task import PointFormat
 
 QUANTILES = 21
@@ -65,9 +66,8 @@ def matched(values: Tensor, levels: Sequence[float], trained: Sequence[float]) -
     """(N,) values, mapped by straight lines so that each of `levels` becomes that of `trained`."""
     knots, places = np.unique(levels, return_inverse=True)
     targets = np.bincount(places, trained) / np.bincount(places)
-    steps = values.new_tensor(
-        [knots[:-1].tolist(), np.diff(knots).tolist(), np.diff(targets).tolist()]
-    )
+    rows = knots[:-1], np.diff(knots), np.diff(targets)
+    steps = constant([tuple(row.tolist()) for row in rows], values)
     shares = ((values - steps[0, :, None]) / steps[1, :, None]).clamp(0, 1)
     # Adding 0 times the values keeps those that are not finite so, and their points ignored.
     return (shares * steps[2, :, None]).sum(0) + float(targets[0]) + 0 * values

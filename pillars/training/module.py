@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pytorch_lightning as pl
 import torch
-from torch import nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from pillars.blueprint import Blueprint
@@ -16,6 +15,8 @@ from pillars.inference.engine import Engine
 from pillars.layers.norm import synchronise
 from pillars.network import Network
 from pillars.structures import Batch, Detections
+from pillars.training.momentum import MomentumWarmup
+from pillars.training.pace import reads_device
 from pillars.training.resume import rewind_loops
 from pillars.training.schedules import Schedule
 
@@ -28,8 +29,8 @@ class DetectionModule(pl.LightningModule):
     adapt: with `metric=lidar`, let the head's limits drop no confident box, as `Detector` does.
     predictor: makes what finds a validation batch's boxes. By default that runs in fp32 at any
         training precision, as `pillars evaluate` does.
-    sync_batchnorm: let BatchNorm span all processes. Leave the Trainer's own setting off: torch's
-        SyncBatchNorm runs only on GPUs, and cannot weight the encoder's rows.
+    sync_batchnorm: let BatchNorm span all processes; or do so if a device has fewer than that
+        many frames at a time. Leave the Trainer's own setting off.
     settings: are given to each logger as hyperparameters.
     """
 
@@ -41,7 +42,7 @@ class DetectionModule(pl.LightningModule):
         seed: int = 0,
         adapt: bool = True,
         predictor: Callable[[Network], Predictor] | None = None,
-        sync_batchnorm: bool = False,
+        sync_batchnorm: bool | int = False,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
@@ -49,8 +50,7 @@ class DetectionModule(pl.LightningModule):
         self.adapt, self.sync_batchnorm, self.settings = adapt, sync_batchnorm, settings
         self._make_predictor = predictor
         self.description = describe(blueprint)
-        norms = (m for m in network.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm))
-        self._momenta = [(norm, norm.momentum) for norm in norms if norm.momentum is not None]
+        self._warmup = MomentumWarmup(network)
 
     @property
     def data(self) -> Any:
@@ -60,8 +60,10 @@ class DetectionModule(pl.LightningModule):
         return data
 
     def setup(self, stage: str) -> None:
-        if self.trainer.world_size > 1 and self.sync_batchnorm:
-            synchronise(self.network)
+        if self.trainer.world_size > 1 and stage == "fit":
+            layout, least = self.data.sampler.layout, self.sync_batchnorm
+            if least is True or layout.size < least * layout.processes * layout.passes:
+                synchronise(self.network)
 
     def on_fit_start(self) -> None:
         for logger in self.loggers if self.settings else ():
@@ -84,21 +86,22 @@ class DetectionModule(pl.LightningModule):
         # For layers such as dropout: a resumed run then draws what an unbroken one would.
         key = [self.seed, self.current_epoch, batch_idx, self.global_rank]
         torch.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
-        # A momentum of 0.01 would still hold a third of its arbitrary start after 100 steps, so
-        # early on the running statistics span only the last tenth of the run so far.
-        passes = self.global_step * self.trainer.accumulate_grad_batches
-        for norm, momentum in self._momenta:
-            norm.momentum = max(momentum, 10 / (10 + passes))
 
     def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
+        self._warmup.before_pass(self.global_step * self.trainer.accumulate_grad_batches)
         terms = self.network.loss(self.network.outputs(batch), batch)
         loss = torch.stack(list(terms.values())).sum()
-        self.log("loss", loss, prog_bar=True, on_epoch=True, batch_size=len(batch))
+        self.log("loss", loss, on_epoch=True, batch_size=len(batch))
         self.log_dict({f"loss/{name}": term for name, term in terms.items()}, batch_size=len(batch))
-        self.log("lr", self.trainer.optimizers[0].param_groups[0]["lr"])
+        if self.global_step == 0 or reads_device(self.trainer, self.global_step + 1):
+            self.log("lr", self.trainer.optimizers[0].param_groups[0]["lr"])
+            self.trainer.progress_bar_metrics["loss"] = loss.item()
         layout = self.data.sampler.layout
         detached = {name: term.detach() for name, term in terms.items()}
         return {"loss": loss * layout.weight(batch_idx % layout.passes), "terms": detached}
+
+    def on_after_backward(self) -> None:
+        self._warmup.after_pass()
 
     def on_validation_epoch_start(self) -> None:
         if self._make_predictor is not None:

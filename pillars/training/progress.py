@@ -19,6 +19,5 @@ class ProgressBar(RichProgressBar):
 
     def get_metrics(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> dict[str, Any]:
         metrics = super().get_metrics(trainer, pl_module)
-        for name in ("v_num", "loss_epoch"):
-            metrics.pop(name, None)
-        return {name.removesuffix("_step"): value for name, value in metrics.items()}
+        metrics.pop("v_num", None)
+        return metrics

@@ -16,6 +16,7 @@ from pillars.console import say
 from pillars.distributed import all_reduce_sum, on_rank_zero
 from pillars.errors import RunStopped, require_choice
 from pillars.io.files import atomic_file, write_json
+from pillars.training.pace import reads_device
 from pillars.training.signals import StopRequest
 
 _DUE = "validation_due"
@@ -78,7 +79,9 @@ class RunSaver(pl.callbacks.Checkpoint):
             return  # between passes; or the end of the epoch is about to save
         timer = time.monotonic() - self._saved_at > 60 * self.minutes
         counter = self.steps is not None and trainer.global_step % self.steps == 0
-        self._save_or_stop(trainer, save=timer or counter)
+        alone = trainer.world_size == 1  # several processes have to agree, through the device
+        if counter or alone or reads_device(trainer, trainer.global_step):
+            self._save_or_stop(trainer, save=timer or counter)
 
     def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         self._save_or_stop(trainer, save=True)
@@ -100,11 +103,19 @@ class RunSaver(pl.callbacks.Checkpoint):
     def on_save_checkpoint(
         self, trainer: pl.Trainer, module: pl.LightningModule, checkpoint: dict[str, Any]
     ) -> None:
+        finite = [tensor.isfinite().all() for tensor in module.state_dict().values()]
+        if not torch.stack(finite).all():
+            raise RunStopped(
+                f"The weights are not finite after step {trainer.global_step}, so they were not"
+                " saved; the last checkpoint is intact. Try a lower optimizer.lr."
+            )
         checkpoint[_DUE] = self._validation_due
 
     def _agree(self, trainer: pl.Trainer, save: bool) -> tuple[bool, bool]:
         """Whether any process wants to save, and whether any wants to stop."""
         wishes = [save, self._stop.signal is not None, self._stop.requeue]
+        if trainer.world_size == 1:
+            return wishes[0], wishes[1]
         save, stop, requeue = (
             all_reduce_sum(torch.tensor(wishes, device=trainer.strategy.root_device).int()) > 0
         ).tolist()
@@ -119,12 +130,6 @@ class RunSaver(pl.callbacks.Checkpoint):
             self._leave()
 
     def _save(self, trainer: pl.Trainer, validation_due: bool = False) -> None:
-        weights = trainer.lightning_module.state_dict().values()
-        if not all(tensor.isfinite().all() for tensor in weights):
-            raise RunStopped(
-                f"The weights are not finite after step {trainer.global_step}, so they were not"
-                " saved; the last checkpoint is intact. Try a lower optimizer.lr."
-            )
         self._validation_due = validation_due
         trainer.save_checkpoint(self.last, weights_only=False)
         self._saved_at, self._saved_step = time.monotonic(), trainer.global_step

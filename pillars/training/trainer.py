@@ -16,6 +16,7 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from pillars.checkpoint import read_checkpoint, write_checkpoint
 from pillars.cpu.allocator import keep_freed_memory
+from pillars.device import reporting_memory
 from pillars.distributed import is_rank_zero, on_rank_zero
 from pillars.errors import InputError, require_choice
 from pillars.training.hardware import Hardware
@@ -48,6 +49,8 @@ def build_trainer(
     hardware, arguments = Hardware.of(settings), dict(settings)
     if hardware.accelerator == "cpu":
         keep_freed_memory()
+    if hardware.accelerator == "cuda" and not arguments.get("deterministic"):
+        arguments.setdefault("benchmark", True)  # the maps' shapes are fixed
     if arguments["precision"] == "auto":
         arguments["precision"] = hardware.fastest_precision()
     if arguments["precision"] in ("16-true", "bf16-true", "64", 64, "64-true"):
@@ -77,10 +80,12 @@ def build_trainer(
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """On Ctrl-C, Lightning turns that key off and exits. This raises the interrupt instead."""
+    """On Ctrl-C, Lightning turns that key off and exits. This raises the interrupt instead. It also
+    explains a GPU that is out of memory."""
     handler = signal.getsignal(signal.SIGINT)
     try:
-        yield
+        with reporting_memory("Lower device_batch_size; the optimiser's batch stays the same."):
+            yield
     except SystemExit as leaving:
         if not isinstance(leaving.__context__, KeyboardInterrupt):
             raise

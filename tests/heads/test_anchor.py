@@ -85,7 +85,7 @@ def test_targets_losses_and_ten_steps_equal_mmdetection3d(data, imported, mmdet3
 
     head, first, expected = network.head, batches[0], theirs["targets"]
     anchors = head.branches[0].anchors
-    matches = head.assigner(anchors, first)
+    matches = head.build_targets.assigner(anchors, first)
     boxes = first.boxes[matches.boxes]
     assert len(expected["positives"]) > 100
     assert matches.positives.tolist() == expected["positives"].tolist()

@@ -8,6 +8,7 @@ from benchmarks.peers import ask, plain_frames
 from pillars import Batch, Objects, load_settings
 from pillars.heads import Anchors, CenterHead
 from pillars.heads.losses import distance_iou_loss
+from pillars.heads.targets import TargetBuilder
 from pillars.stages import Level
 from tests.helpers import CLASSES, GRID, assert_same_boxes, batch_of, cloud, reader_of
 
@@ -18,11 +19,9 @@ def targets_of(head, batch):
     """-> the (B, classes, H, W) heatmaps, and each box's cell and values."""
     count = len(head.classes)
     priors = Anchors(head.coder.grid, head.coder.stride, head.classes, range(count))
-    matches = head.assigner(priors, batch)
-    heatmaps = matches.score_targets(
-        torch.empty(len(batch), *head.coder.shape, count), lambda a, _: a
-    )
-    cells = matches.positives // count
+    targets = TargetBuilder(head.build_targets.assigner, [priors], every_class=False)(batch)
+    heatmaps = targets.scores(torch.empty(len(batch) * priors.per_frame))
+    heatmaps, cells = heatmaps.view(len(batch), *head.coder.shape, count), targets.anchors // count
     return heatmaps.movedim(3, 1), cells, head.coder.encode(cells, batch.boxes, batch.velocity)
 
 

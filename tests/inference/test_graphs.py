@@ -55,3 +55,13 @@ def test_cuda_graphs_give_the_cpus_boxes_in_batches_and_from_threads(choices, pr
         results = [eager(clouds), replayed(clouds), list(pool.map(replayed, clouds))]
     for found in results:
         assert np.median(box_errors(expected, found, least_score=0)) < within
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("choices", [[], ["head=center"], ["head.grouped=true"], CAPPED, CENTER])
+def test_a_gpu_gives_the_cpus_boxes_in_a_batch(choices):
+    network, clouds = fitted_network(*choices)
+    expected = Detector(deepcopy(network))(clouds)
+    found = Detector(network, "cuda")(clouds)
+    assert np.median(box_errors(expected, found, least_score=0)) < 0.01
+    assert sum(map(len, found)) == pytest.approx(sum(map(len, expected)), rel=0.1)

@@ -1,5 +1,7 @@
 """DDP, with real processes over gloo."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -116,3 +118,46 @@ def test_scores_do_not_depend_on_the_number_of_processes(run, tiny_run, tmp_path
 def test_a_task_count_that_disagrees_is_refused_at_once(refused, monkeypatch):
     monkeypatch.setenv("SLURM_NTASKS", "4")
     assert "SLURM starts 4 processes" in refused("train", *TINY, "trainer.devices=2")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("devices", [1, 2])
+def test_a_compiled_run_compiles_once_and_takes_the_plain_ones_steps(run, devices):
+    twelve = [
+        *SHORT,
+        "trainer.max_epochs=6",
+        "dataset.train_scenes=8",
+        "trainer.check_val_every_n_epoch=6",
+    ]
+    run("train", *twelve, "output=plain")
+    watch = "+callbacks.watch._target_=tests.faults.RefuseRecompiling"
+    printed = finish(
+        start(
+            "train", *twelve, "compile=true", watch, f"trainer.devices={devices}", "output=compiled"
+        )
+    )
+    assert "12 steps" in printed and disagreement("plain", "compiled") < 0.01
+    plain, compiled = weights_in("plain"), weights_in("compiled")
+    for name in (name for name in plain if "running" in name):
+        torch.testing.assert_close(compiled[name], plain[name], rtol=0.01, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "synchronised"),
+    [
+        (["batch_size=8"], False),
+        (["batch_size=6"], True),
+        (["batch_size=8", "device_batch_size=2"], True),
+        (["batch_size=8", "trainer.sync_batchnorm=true"], True),
+        (["batch_size=2", "trainer.sync_batchnorm=false"], False),
+    ],
+)
+def test_batchnorm_is_synchronised_only_if_asked_or_a_devices_batch_is_small(
+    settings, synchronised
+):
+    settings = load_settings(*TINY, "trainer.devices=2", *settings)
+    data = settings.build_datamodule()
+    module = settings.build_module(data=data)
+    module.trainer = SimpleNamespace(world_size=2, datamodule=data)
+    module.setup("fit")
+    assert module.network.encoder.layers[0].norm.synchronised == synchronised
