@@ -4,12 +4,15 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
+from importlib.util import find_spec
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from pillars.errors import InputError
+
+HAS_TRITON = find_spec("triton") is not None
 
 
 def require_cuda(key: str) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pytest
 import torch
 
 from benchmarks.peers import REPOSITORY
@@ -134,3 +135,10 @@ def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         return str(listener.getsockname()[1])
+
+
+def interpreted(module):
+    """Runs a test module's `in_the_interpreter`. Triton reads the switch when it is imported."""
+    pytest.importorskip("triton")
+    code = f"from {module} import in_the_interpreter; in_the_interpreter()"
+    finish(start(code, launcher=["-c"], TRITON_INTERPRET="1"))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pillars.cpu.jit import has_fixed_shapes, is_exporting, use_cpu_kernel
@@ -49,7 +50,8 @@ class Caps:
             )
         any_length = is_exporting() and not has_fixed_shapes()
         latest = _PRIME if self.rule == "random" or any_length else cells.shape[0]
-        if self.pillars is not None and self.pillars < per_frame:
+        most_pillars = per_frame if any_length else min(per_frame, cells.shape[0])
+        if self.pillars is not None and self.pillars < most_pillars:
             opened = cells.new_full((batch_size * per_frame + 1,), _PRIME)
             opened = opened.scatter_reduce(0, cells, arrival, "amin")[cells]
             opens = (opened == arrival) & (cells < batch_size * per_frame)
@@ -75,10 +77,20 @@ def occupied_ranks(cells: Tensor, dump: int) -> Tensor:
 
 
 def _closing_times(groups: Tensor, count: int, arrival: Tensor, cap: int, latest: int) -> Tensor:
-    """(N,) members of `count` groups -> (N,) when the first one too many arrives in each one's.
+    """(N,) members of `count` groups -> (N,) when the first one too many arrives in each one's, or
+    else a time from `latest` on."""
+    if is_exporting():
+        return _bit_by_bit(groups, count, arrival, cap, latest)
+    span = latest + 1
+    dtype = torch.int32 if (count + 1) * span < _PRIME else torch.long  # half the passes of a sort
+    firsts = (groups * span).to(dtype)
+    keys = (firsts + arrival.clamp(max=latest).to(dtype)).sort().values
+    beyond = F.pad(keys, (0, cap), value=count * span)[torch.searchsorted(keys, firsts) + cap]
+    return (beyond - firsts).clamp(max=latest)
 
-    It is found bit by bit, since a stable sort does not export and TensorRT has no long sort.
-    """
+
+def _bit_by_bit(groups: Tensor, count: int, arrival: Tensor, cap: int, latest: int) -> Tensor:
+    """`_closing_times` for other runtimes: TensorRT has no long sort."""
     ends = groups.new_zeros(count)
     for bit in reversed(range(latest.bit_length())):
         earlier = arrival < ends.gather(0, groups) + 2**bit

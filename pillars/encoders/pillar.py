@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from pillars.cpu.jit import use_cpu_kernel
+from pillars.cpu.jit import has_fixed_shapes, use_cpu_kernel
 from pillars.encoders.caps import Caps
 from pillars.encoders.fused import pooled_features
 from pillars.encoders.grouping import Pillars, group_points
@@ -69,13 +69,13 @@ class PillarEncoder(Encoder):
         counts: Tensor | None = (ones := pillars.kept.to(points.dtype))
         populations = pillars.sum(ones[:, None])
         rows, owners = self.scaled(self._decorate(points, pillars, populations)), pillars.of_point
-        dump = pillars.cells.shape[0]
+        dump, may_wait = pillars.cells.shape[0], rows.is_cuda and not has_fixed_shapes()
         if self.slots is not None:
             unused = (self.slots - populations[:-1, 0]) * (populations[:-1, 0] > 0)
             padded = torch.where(unused > 0, torch.arange(dump, device=points.device), dump)
             rows = torch.cat([rows, rows.new_zeros(dump, rows.shape[1])])
             owners, counts = torch.cat([owners, padded]), torch.cat([ones, unused])
-        elif self.training and rows.is_cuda and len(kept := pillars.kept.nonzero()[:, 0]) > 1:
+        elif self.training and may_wait and len(kept := pillars.kept.nonzero()[:, 0]) > 1:
             # Without the points that are left out, BatchNorm needs no weights.
             rows, owners, counts = rows[kept], owners[kept], None
 

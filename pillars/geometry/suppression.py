@@ -1,7 +1,6 @@
 """Non-maximum suppression."""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -9,15 +8,13 @@ import torch
 from torch import Tensor
 
 from pillars.cpu.jit import has_fixed_shapes, is_exporting, use_cpu_kernel
-from pillars.device import constant
+from pillars.device import HAS_TRITON, constant
 from pillars.geometry import kernels
 from pillars.geometry.boxes import enclosing_boxes
 from pillars.geometry.overlap import paired_iou
 
 KINDS = ("rotated", "aligned", "unturned", "circle")
 STATIC_ROUNDS = 16  # each settles one more link of a chain of clashing boxes
-
-_HAS_TRITON = find_spec("triton") is not None
 
 
 def nms(
@@ -80,7 +77,7 @@ the (B, C) limits -> (B, C, K) which boxes survive."""
 
 def _has_kernel(boxes: Tensor) -> bool:
     if boxes.is_cuda:
-        return _HAS_TRITON
+        return HAS_TRITON
     return use_cpu_kernel(boxes) or (boxes.is_cpu and has_fixed_shapes() and not is_exporting())
 
 

@@ -48,7 +48,8 @@ def clashes(boxes, order, counts, limits, table, classes, size, words, by_distan
 @triton.jit
 def sweep(order, counts, table, keep, size, words, span: tl.constexpr):
     column, word = tl.program_id(0).to(tl.int64), tl.arange(0, span)
-    count, removed, rank = tl.load(counts + column), tl.zeros([span], tl.int32), 0
+    count, removed = tl.load(counts + column).to(tl.int32), tl.zeros([span], tl.int32)
+    rank = tl.zeros_like(count)
     while rank < count:
         own_word = tl.sum(tl.where(word == rank // _BITS, removed, 0))
         if (own_word >> (rank % _BITS)) & 1 == 0:

@@ -1,12 +1,8 @@
-import os
-import subprocess
-import sys
-
 import pytest
 import torch
 
-from benchmarks.peers import REPOSITORY
 from pillars.geometry.suppression import fixed_point_nms, nms
+from tests.helpers import interpreted
 
 triton = pytest.importorskip("triton")
 
@@ -35,12 +31,7 @@ def in_the_interpreter():
 
 @pytest.mark.slow
 def test_it_equals_the_tensor_path_and_the_cpus_kernel():
-    code = "from tests.geometry.test_suppression_triton import *; in_the_interpreter()"
-    environment = os.environ | {"TRITON_INTERPRET": "1"}
-    assert (
-        subprocess.run([sys.executable, "-c", code], env=environment, cwd=REPOSITORY).returncode
-        == 0
-    )
+    interpreted("tests.geometry.test_suppression_triton")
 
 
 @pytest.mark.slow
