@@ -115,7 +115,8 @@ def copy_of(folder, to="copy"):
 
 def start(*arguments, launcher=("-m", "pillars"), python=sys.executable, **environment):
     """`pillars ...` in a process of its own, which can import the tests' modules."""
-    environment = os.environ | {"PYTHONPATH": str(REPOSITORY)} | environment
+    paths = os.pathsep.join(filter(None, [str(REPOSITORY), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": paths} | environment
     command = [python, *launcher, *map(str, arguments)]
     return subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True

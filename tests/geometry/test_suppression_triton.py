@@ -17,6 +17,11 @@ def crowd(seed, count=100):
     return boxes, scores
 
 
+def on_the_cpu(boxes, scores, kind, thresholds):
+    """It works in fp64. In fp32 an IoU under a millionth cannot be told from none."""
+    return nms(boxes, scores, kind, [max(each, 1e-6) for each in thresholds])[0]
+
+
 def in_the_interpreter():
     from pillars.geometry.suppression_triton import greedy_nms
 
@@ -24,7 +29,7 @@ def in_the_interpreter():
         (boxes, scores), limits = crowd(seed), torch.tensor([thresholds] * 2)
         ranked, order = scores.mT.contiguous().sort(dim=2, descending=True, stable=True)
         keep = greedy_nms(boxes, order, (ranked > 0).sum(2), limits, kind == "circle").mT
-        assert keep.sum() > 30 and torch.equal(keep, nms(boxes, scores, kind, thresholds)[0])
+        assert keep.sum() > 30 and torch.equal(keep, on_the_cpu(boxes, scores, kind, thresholds))
         if min(thresholds):  # at 0, the tensor path's rounding decides
             assert torch.equal(keep, fixed_point_nms(boxes, scores, kind == "circle", limits)[0])
 
@@ -61,4 +66,4 @@ def test_it_compiles_for_an_h100(monkeypatch, tmp_path):
 def test_a_gpu_keeps_the_cpus_boxes(kind, thresholds, count):
     boxes, scores = (each[:, :count] for each in crowd(0, max(count, 2)))
     keep, _ = nms(boxes.cuda(), scores.cuda(), kind, thresholds)
-    assert torch.equal(keep.cpu(), nms(boxes, scores, kind, thresholds)[0])
+    assert torch.equal(keep.cpu(), on_the_cpu(boxes, scores, kind, thresholds))
