@@ -64,7 +64,8 @@ peers: .venv-runtimes/installed
 kits: .venv-kits/installed
 .venv-kits/installed:
 	"$(KITS_PYTHON)" -m venv .venv-kits
-	.venv-kits/bin/python $(PIP) tensorflow-cpu==2.13.1 protobuf==3.20.3 nuscenes-devkit==1.2.0
+	.venv-kits/bin/python $(PIP) tensorflow-cpu==2.13.1 protobuf==3.20.3 nuscenes-devkit==1.2.0 \
+		motmetrics==1.4.0 'pandas<2.1'
 	.venv-kits/bin/python $(PIP) --no-deps waymo-open-dataset-tf-2-12-0==1.6.7
 	touch $@
 

@@ -11,7 +11,7 @@ LAYERS = [
     "structures grid distributed plugins sparse geometry",
     "task stages console layers",
     "io",
-    "sensor",
+    "sensor tracking",
     "encoders backbones heads network reader simulation viz",
     "blueprint metrics",
     "migration soundness",

@@ -6,15 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks.cars import car_ap, cars_of, nuscenes_cars
 from benchmarks.measure import each_in_a_folder, median_seconds, pillars
 from benchmarks.peers import DATA
 from benchmarks.real import full_kitti_cloud, kitti_clouds, released_checkpoint
 from benchmarks.remounting import found_again, remounted, street_tile
-from pillars import Detector, SensorFit, load_settings, read_scores
+from pillars import Detector, SensorFit, read_scores
 from pillars.cpu.allocator import keep_freed_memory
-from pillars.geometry import points_in_boxes
-from pillars.geometry.kernels import footprint_ious
-from pillars.metrics.matching import average_precision
 from pillars.sensor.estimation import Reading, fit_of
 from pillars.sensor.fit import AS_IT_IS
 
@@ -29,41 +27,13 @@ CHANGES = {
 }
 
 
-def cars_of(found):
-    return found.take(np.array(found.names) == "Car")
-
-
-def car_ap(detector, frames):
-    """Bird's-eye, at IoU 0.5, over the cars within 50 m that hold 5 points or more."""
-    hits, scores, total = [], [], 0
-    for points, labels in frames:
-        counted = (np.hypot(*labels[:, :2].T) < 50) & (points_in_boxes(points, labels).sum(1) >= 5)
-        total += counted.sum()
-        cars, free = cars_of(detector(points)), np.ones(len(labels), bool)
-        for box, score, ious in zip(
-            cars.boxes, cars.scores, footprint_ious(cars.boxes, labels), strict=True
-        ):
-            if hit := (ious * free).max(initial=0) >= 0.5:
-                free[best := (ious * free).argmax()] = False
-            if counted[best] if hit else np.hypot(*box[:2]) < 50:
-                hits.append(hit)
-                scores.append(score)
-    return average_precision(np.array(hits)[np.argsort(scores)[::-1]], total)
-
-
 def accuracy(folder):
-    settings = load_settings(
-        "dataset=nuscenes", f"dataset.root={DATA}/nuscenes", "dataset.sweeps=1"
-    )
-    reader = settings.reader(settings.task(), ["scene-0523", "scene-0916"])
-    reader.prepare_points()
-    labels = map(reader.objects, range(len(reader)))
-    frames = [(reader.points(n), own.boxes[own.labels == 0]) for n, own in enumerate(labels)]
+    _, clouds, truths = nuscenes_cars()
     ways = {"adapt=false": {"adapt": False}, "default": {}}
     ways |= {f"turns={turns}": {"fit": SensorFit(turns=turns)} for turns in (3, 2)}
     for name, options in ways.items():
-        ap = car_ap(Detector(released_checkpoint().network(), **options), frames)
-        print(f"{len(frames)} nuScenes keyframes, {name}: Car AP {ap:.3f}", flush=True)
+        ap = car_ap(Detector(released_checkpoint().network(), **options)(clouds), truths)
+        print(f"{len(clouds)} nuScenes keyframes, {name}: Car AP {ap:.3f}", flush=True)
     released_checkpoint(model := folder / "kitti.ckpt").save()
     scene = ["dataset=folder", f"dataset.root={DATA}/custom/sustechpoints", "split=all"]
     for adapt in ("false", "true"):

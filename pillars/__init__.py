@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pillars.runs.train import train
     from pillars.sensor import SensorFit
     from pillars.structures import Batch, Detections, Frame, Objects
+    from pillars.tracking import Tracker, track_offline
 
 __all__ = [
     "Batch",
@@ -26,10 +27,12 @@ __all__ = [
     "Objects",
     "RunStopped",
     "SensorFit",
+    "Tracker",
     "evaluate",
     "load_settings",
     "read_points",
     "read_scores",
+    "track_offline",
     "train",
 ]
 _HOMES = {
@@ -38,10 +41,12 @@ _HOMES = {
     "InputError": "errors",
     "RunStopped": "errors",
     "SensorFit": "sensor",
+    "Tracker": "tracking",
     "evaluate": "runs.evaluate",
     "load_settings": "config.settings",
     "read_points": "io.points",
     "read_scores": "runs.run",
+    "track_offline": "tracking",
     "train": "runs.train",
 }
 

@@ -168,5 +168,6 @@ def kitti_camera(folder: Path, name: str) -> Camera:
 def _calibration(folder: Path, name: str) -> tuple[Calibration, str]:
     """With the name of the frame's image."""
     photo = photo_of(folder / "image_2", name)
-    calibration = Calibration.read(folder / "calib" / f"{name}.txt", photo and image_size(photo))
+    size = None if photo is None else image_size(photo)
+    calibration = Calibration.read(folder / "calib" / f"{name}.txt", size)
     return calibration, photo.name if photo else f"{name}.png"

@@ -1,6 +1,7 @@
 """nuScenes results: one JSON file, in the global frame. Zipped, it is the submission."""
 
 from collections.abc import Mapping
+from itertools import groupby, starmap
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from pillars.io.nuscenes import NuScenesBoxes
 from pillars.io.results import Benchmark
 from pillars.metrics.nuscenes import NuScenesTruth
 from pillars.structures import OTHER, Detections, label_names
+from pillars.tracking import Tracker, track_offline
 
 from ..painting import painted_classes
 
@@ -72,6 +74,26 @@ class NuScenesBenchmark(Benchmark):
             write_zip(folder / "submission.zip", {_FILE_NAME: (folder / _FILE_NAME).read_bytes()})
         return folder / _FILE_NAME
 
+    def write_tracks(
+        self, results: Mapping[int, NuScenesBoxes], folder: Path, offline: bool, threshold: float
+    ) -> Path:
+        """Track each scene's detections, and write them as the tracking benchmark takes them."""
+        tracks, reader = dict[str, tuple[int, Detections]](), self.reader
+        for scene, indices in groupby(range(len(reader)), lambda n: reader.samples["scene"][n]):
+            frames = {
+                reader.ids[n]: (_to_track(results[n]), None, reader.keyframe(n)["timestamp"] / 1e6)
+                for n in indices
+            }
+            if offline:
+                tracked = track_offline(frames.values(), threshold)
+            else:
+                tracked = list(starmap(Tracker(threshold), frames.values()))
+            tracks |= {token: (scene, own) for token, own in zip(frames, tracked, strict=True)}
+        nuscenes.write_tracks(path := folder / "tracking.json", tracks)
+        if not reader.labelled:
+            write_zip(folder / "submission.zip", {path.name: path.read_bytes()})
+        return path
+
     def read(self, path: Path) -> dict[int, NuScenesBoxes]:
         path = path / _FILE_NAME if path.is_dir() else path
         return self._by_index(nuscenes.read_results(path), path)
@@ -80,3 +102,10 @@ class NuScenesBenchmark(Benchmark):
         self, results: Mapping[int, NuScenesBoxes], scratch: Path
     ) -> list[str | Path]:
         return [self.reader.root, self.reader.version, self.write(results, scratch)]
+
+
+def _to_track(result: NuScenesBoxes) -> Detections:
+    """A model that predicts no velocity writes zeros."""
+    velocity = result.velocity if result.velocity.any() else None
+    found = Detections(result.boxes, result.scores, result.labels, nuscenes.CLASSES, velocity)
+    return found.for_classes(nuscenes.TRACKED_CLASSES)

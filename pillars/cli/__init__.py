@@ -13,6 +13,7 @@ _COMMANDS = {
     "train": "train a detector; with no arguments, a small one on simulated data",
     "evaluate": "score checkpoint=FILE or results=PATH on a dataset",
     "predict": "find boxes in input=PATH with checkpoint=FILE",
+    "track": "follow the objects in the recording input=PATH, or in results=boxes.json",
     "inspect": "check a dataset, and write a page about it",
     "import": "convert an mmdetection3d or OpenPCDet checkpoint=FILE to output=FILE",
     "export": "write checkpoint=FILE as ONNX, from points to boxes",

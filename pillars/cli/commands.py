@@ -1,5 +1,7 @@
 """The commands. Each imports its own code when it runs, since torch and Lightning load slowly."""
 
+from dataclasses import replace
+
 from pillars.config.compose import Request
 from pillars.errors import InputError
 
@@ -26,6 +28,17 @@ def predict(request: Request) -> None:
     from pillars.runs.predict import PredictSettings, predict
 
     predict(request.settings(PredictSettings))
+
+
+def track(request: Request) -> None:
+    if request.typed("dataset"):
+        from pillars.runs.track_dataset import DatasetTrackSettings, track_dataset
+
+        track_dataset(replace(request, config_name="track_dataset").settings(DatasetTrackSettings))
+    else:
+        from pillars.runs.track import TrackSettings, track
+
+        track(request.settings(TrackSettings))
 
 
 def inspect(request: Request) -> None:
@@ -74,6 +87,11 @@ def list_choices(request: Request) -> None:
 
 
 def sweep(request: Request) -> None:
-    from pillars.runs.sweep import sweep
+    if request.command == "track":
+        from pillars.runs.fleet import track_fleet
 
-    sweep(request)
+        track_fleet(request)
+    else:
+        from pillars.runs.sweep import sweep
+
+        sweep(request)

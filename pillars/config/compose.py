@@ -28,6 +28,7 @@ class Request:
     command: str
     overrides: Sequence[Override]
     config_dir: Path | None
+    config_name: str | None = None  # its file in conf/, if that is not named for the command
 
     @classmethod
     def of(
@@ -75,7 +76,7 @@ class Request:
         if "config_dir" in config and self.config_dir is not None:
             config["config_dir"] = str(self.config_dir)
         for key in PATH_KEYS:
-            if (path := lookup(config, key)) is not None and not self._names_a_model(key, path):
+            if (path := lookup(config, key)) is not None and not self._is_a_name(key, path):
                 assign(config, key, str(absolute(path)))
         return config
 
@@ -90,8 +91,10 @@ class Request:
         except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
             raise InputError(self._explain(error)) from None
 
-    def _names_a_model(self, key: str, value: object) -> bool:
-        """Whether a checkpoint is given by a bare name, as a published model is."""
+    def _is_a_name(self, key: str, value: object) -> bool:
+        """Whether a value is no path: a published model's name, or a source of poses."""
+        if key == "poses":
+            return value in ("fixed", "scans")
         takes_names = key in ("checkpoint", "weights") and self.command != "import"
         if not (takes_names and isinstance(value, str) and re.fullmatch(r"[\w-]+", value)):
             return False
@@ -111,7 +114,7 @@ class Request:
         return config
 
     def _compose(self, texts: Sequence[str]) -> hydra_api.Composed:
-        return hydra_api.compose(self.command, texts, self.sources())
+        return hydra_api.compose(self.config_name or self.command, texts, self.sources())
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, MissingMandatoryValue):

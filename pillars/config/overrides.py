@@ -22,13 +22,14 @@ PATH_KEYS = (
     "labels",
     "output",
     "painting.maps",
+    "poses",
     "reference",
     "results",
     "resume",
     "save_experiment",
     "weights",
 )
-_TEXT_KEYS = (*PATH_KEYS, "scorer.python", "dataset.clouds", "dataset.labels", "topic")
+_TEXT_KEYS = (*PATH_KEYS, "scorer.python", "dataset.clouds", "dataset.labels", "recording", "topic")
 
 # Their keys are not listed in conf/, and are checked when their objects are built.
 _OPEN_KEYS = ("trainer.", "scheduler.", "dataset.facts.", "dataset.scaling.")

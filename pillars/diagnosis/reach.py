@@ -23,7 +23,7 @@ def in_range(boxes: np.ndarray, grid: Grid) -> np.ndarray:
 def anchor_ious(boxes: np.ndarray, labels: np.ndarray, network: Network) -> np.ndarray | None:
     """(M,) each box's IoU with its best anchor; None if the head does not match by IoU."""
     branches = [module for module in network.modules() if isinstance(module, Anchors)]
-    if not isinstance(getattr(network.head, "assigner", None), MaxIouAssigner):
+    if not isinstance(getattr(network.head.build_targets, "assigner", None), MaxIouAssigner):
         return None
     best, wanted = np.zeros(len(boxes)), torch.tensor(boxes, dtype=torch.float32)
     for anchors in branches:

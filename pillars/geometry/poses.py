@@ -1,11 +1,13 @@
 """Rigid motion. A pose is a (4, 4) float64 matrix named `a_from_b`; quaternions are w, x, y, z."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pillars.cpu.kernel import kernel
+from pillars.errors import InputError
 
 
 def rotation_matrices(quaternions: np.ndarray) -> np.ndarray:
@@ -29,6 +31,33 @@ def quaternion_yaws(quaternions: np.ndarray) -> np.ndarray:
     """(M, 4) -> (M,) where they point the x axis, seen from above."""
     w, x, y, z = quaternions.T
     return np.arctan2(2 * (x * y + z * w), w * w + x * x - y * y - z * z)
+
+
+def quaternion_product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(4,) and (..., 4) -> (..., 4) the turn `second`, followed by `first`."""
+    w, x, y, z = first
+    return second @ np.array([[w, x, y, z], [-x, w, z, -y], [-y, -z, w, x], [-z, y, -x, w]])
+
+
+def is_rigid(pose: np.ndarray) -> bool:
+    if pose.shape != (4, 4):
+        return False
+    rotation = pose[:3, :3]
+    faults = np.abs(rotation @ rotation.T - np.eye(3)).max(), np.abs(pose[3] - (0, 0, 0, 1)).max()
+    return bool(np.isfinite(pose).all() and max(faults) < 2e-3 and np.linalg.det(rotation) > 0)
+
+
+def checked_pose(pose: Any) -> np.ndarray:
+    """A copy of a caller's."""
+    if not is_rigid(pose := np.array(pose, np.float64)):
+        raise InputError("pose must be a (4, 4) rigid world_from_sensor, its last row 0 0 0 1.")
+    return pose
+
+
+def yaw_pose(yaw: float) -> np.ndarray:
+    """The (4, 4) turn about z, exact at right angles."""
+    cos, sin = round(math.cos(yaw), 15), round(math.sin(yaw), 15)
+    return np.array([[cos, -sin, 0, 0], [sin, cos, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1.0]])
 
 
 def make_poses(quaternions: np.ndarray, translations: Any) -> np.ndarray:

@@ -132,7 +132,8 @@ class AnchorHead(Head):
                     else AnchorBranch(own, labels, width, self.coder, with_tower=bool(channels))
                 )
         assigner = assigner or MaxIouAssigner(match_any_class, best_needs_overlap)
-        self.build_targets = TargetBuilder(assigner, [b.anchors for b in self.branches], True)
+        priors: list[Any] = [branch.anchors for branch in self.branches]
+        self.build_targets = TargetBuilder(assigner, priors, every_class=True)
 
     def forward(self, maps: Sequence[Map]) -> list[AnchorOutputs]:
         if self.shared is not None:

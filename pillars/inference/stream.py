@@ -1,18 +1,18 @@
 """Detection in a drive's clouds, one after another."""
 
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pillars.errors import InputError
-from pillars.geometry.poses import merge_sweeps
+from pillars.geometry.poses import checked_pose
 from pillars.inference.inputs import Cloud, as_cloud
 from pillars.sensor import RecordingFit, SensorFit
 from pillars.sensor.estimation import CLOUDS
 from pillars.structures import Detections
 from pillars.task import LAG, MAX_LAG, Task
+from pillars.tracking.sweeps import Sweeps
 
 
 class Stream:
@@ -25,9 +25,8 @@ class Stream:
         self, detect: Callable[[Cloud, SensorFit], Detections], task: Task, stated: SensorFit
     ) -> None:
         self.detect, self.task, self.form, self.stated = detect, task, task.points, stated
-        self._history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(
-            maxlen=task.points.sweeps
-        )
+        self._sweeps = Sweeps(task.points, MAX_LAG)
+        self._time: float | None = None
         self._first: list[np.ndarray] = []
         self._seen = 0
 
@@ -46,24 +45,11 @@ class Stream:
         """Add a cloud to the history -> the (N, D) network input."""
         form, fields = self.form, self.form.sensor_fields
         cloud = as_cloud(points, fields)[:, : len(fields)].cpu().numpy().copy()
-        pose = np.array(pose, np.float64)
-        if pose.shape != (4, 4) or not _is_rigid(pose):
-            raise InputError("pose must be a (4, 4) rigid world_from_sensor, its last row 0 0 0 1.")
-        gap = time - self._history[0][2] if self._history else None
+        pose, gap = checked_pose(pose), None if self._time is None else time - self._time
         if gap is not None and not 0 < gap <= MAX_LAG:
             raise InputError(
                 f"time must be in seconds and rise by at most {MAX_LAG:g}, but it moved by"
                 f" {gap:g}. After a break, start a new stream."
             )
-        self._history.appendleft((cloud, pose, time))
-        if LAG not in form.fields:
-            return cloud
-        recent = [entry for entry in self._history if time - entry[2] <= MAX_LAG]
-        clouds, poses, times = zip(*recent, strict=True)
-        merged = merge_sweeps(clouds, np.stack(poses), [time - t for t in times], form.ego_radius)
-        return merged[:, : len(form.fields)]
-
-
-def _is_rigid(pose: np.ndarray) -> bool:
-    orthonormal = np.allclose(pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=1e-3)
-    return bool(orthonormal and np.isfinite(pose).all() and np.allclose(pose[3], [0, 0, 0, 1]))
+        self._time = time
+        return self._sweeps.merged(cloud, pose, time) if LAG in form.fields else cloud

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from pillars.geometry.ground import ground_height
-from pillars.geometry.poses import yaw_quaternions
+from pillars.geometry.poses import yaw_pose, yaw_quaternions
 from pillars.sensor.estimation import levelling
 from pillars.sensor.fit import SensorFit, affine, moved_boxes
 from pillars.sensor.ground import ground_plane
 from pillars.sensor.profile import finite_sample
-from pillars.sensor.turns import SEAM, is_repeat, sectors, turned
+from pillars.sensor.turns import SEAM, is_repeat, sectors
 from pillars.sensor.windows import Window, windows_over
 from pillars.structures import Detections
 from pillars.task import Task
@@ -97,7 +97,7 @@ def _windows(task: Task, points: Tensor, fit: SensorFit) -> Iterator[tuple[Tenso
         own = _window_fit(task, array[window.rows], window, fit)
         fitted = own.apply(points[window.rows], task.points)
         for number in range(count):
-            pose = turned(2 * math.pi * number / count)
+            pose = yaw_pose(2 * math.pi * number / count)
             pose[:2, 3] = middle
             x, y = affine([fitted[:, 0], fitted[:, 1]], pose[:2, :2], middle)
             seen = torch.cat([x[:, None], y[:, None], fitted[:, 2:]], 1)

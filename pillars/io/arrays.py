@@ -4,6 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -95,7 +96,8 @@ def read_npy(path: Path) -> np.ndarray:
 def read_npz(path: Path, columns: Sequence[str] | None, assumed: Sequence[str]) -> Columns:
     """One array of points, or one for each field; or points with further fields beside them."""
     errors = EOFError, MemoryError, OverflowError, zipfile.BadZipFile, zlib.error
-    with reading(path, ".npz archive", *errors), np.lib.npyio.NpzFile(path) as archive:
+    with reading(path, ".npz archive", *errors), path.open("rb") as file:
+        archive: Any = np.lib.npyio.NpzFile(file)
         if sum(member.file_size for member in archive.zip.infolist()) > 64 * MAX_POINTS:
             raise InputError(f"{path} unpacks to more than {MAX_POINTS:,} points can take.")
         arrays = {name.lower(): np.asarray(archive[name]) for name in archive.files}

@@ -1,7 +1,7 @@
-"""Clouds from ROS 1 bags, ROS 2 bags and MCAP files."""
+"""Messages from ROS 1 bags, ROS 2 bags and MCAP files."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -39,24 +39,36 @@ def is_bag(path: Path) -> bool:
 
 
 def count_messages(path: Path, topic: str | None) -> int:
-    with _opened(path, topic) as chosen:
-        return chosen.count
+    with _opened(path) as topics:
+        return _choose(topics, topic, path).count
 
 
 def read_messages(path: Path, topic: str | None) -> Iterator[Any]:
-    """One at a time. `topic` may be None if only one has clouds."""
-    with _opened(path, topic) as chosen:
-        yield from chosen.messages()
+    """The clouds, one at a time. `topic` may be None if only one has any."""
+    with _opened(path) as topics:
+        yield from _choose(topics, topic, path).messages()
+
+
+def read_kinds(path: Path, kinds: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    """Every message of these types, with its topic."""
+    with _opened(path) as topics:
+        for name, topic in topics.items():
+            if topic.kind in kinds:
+                yield from ((name, message) for message in topic.messages())
+
+
+def seconds(stamp: Any) -> float:
+    return stamp.sec + stamp.nanosec / 1e9
 
 
 @contextmanager
-def _opened(path: Path, topic: str | None) -> Iterator[_Topic]:
+def _opened(path: Path) -> Iterator[dict[str, _Topic]]:
     require_extra("ros", f"Reading {path}", "rosbags", "mcap")
     try:
         with ExitStack() as stack:
             # rosbags takes only the MCAP files of ROS 2.
             find_topics = _mcap_topics if path.suffix.lower() == ".mcap" else _bag_topics
-            yield _choose(find_topics(path, stack), topic, path)
+            yield find_topics(path, stack)
     except InputError:
         raise
     except Exception as error:  # each storage and compression has errors of its own
@@ -112,6 +124,8 @@ def _decoder(kind: str, ros1: bool) -> Callable[[bytes, str], Any]:
         for name, fields in _LIVOX_TYPES.items():
             own = kind.replace("CustomMsg", name)
             types.register(get_types_from_msg(fields.replace(", ", "\n"), own))
+    if kind.lower().endswith("/tfmessage") and kind not in types.types:
+        types.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", kind))
     return types.deserialize_ros1 if ros1 else types.deserialize_cdr
 
 

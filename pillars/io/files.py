@@ -96,3 +96,8 @@ def read_rows(path: Path) -> list[tuple[int, list[str]]]:
 def official_split(name: str) -> list[str]:
     """A published list of frames or scenes, such as `kitti_val`."""
     return (resources.files("pillars.io") / "splits" / f"{name}.txt").read_text().split()
+
+
+def as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

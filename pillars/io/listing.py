@@ -46,6 +46,13 @@ class Unused:
             f"of another kind ({Path(parts[-1]).suffix.lower() or 'no suffix'})", "/".join(parts)
         )
 
+    def discard(self, path: Path) -> None:
+        """A file that has found a use after all."""
+        for reason, names in list(self.files.items()):
+            names[:] = [name for name in names if not path.as_posix().endswith(f"/{name}")]
+            if not names:
+                del self.files[reason]
+
     def notes(self) -> list[str]:
         """One line, if there are any."""
         counts = [f"{len(n):,} {reason}: {some_of(n, 2)}" for reason, n in self.files.items()]

@@ -12,7 +12,7 @@ import numpy as np
 from pillars.errors import InputError, suggestion
 from pillars.geometry.poses import quaternion_yaws, yaw_quaternions
 from pillars.io.files import atomic_file
-from pillars.structures import Rows
+from pillars.structures import Detections, Rows
 
 CATEGORIES = {
     "car": ["vehicle.car"],
@@ -30,6 +30,7 @@ CATEGORIES = {
     "barrier": ["movable_object.barrier"],
 }
 CLASSES = tuple(CATEGORIES)
+TRACKED_CLASSES = ("car", "truck", "bus", "trailer", "pedestrian", "motorcycle", "bicycle")
 BICYCLE_RACK = "static_object.bicycle_rack"
 ATTRIBUTES = (
     "",
@@ -125,6 +126,33 @@ def write_results(
         file.write(msgspec.json.encode({"meta": meta, "results": samples}))
 
 
+def write_tracks(path: Path, tracks: Mapping[str, tuple[int, Detections]]) -> None:
+    """Sample token -> its scene's number, and its tracks in the global frame by falling score."""
+    keys = "translation", "size", "rotation", "velocity", "tracking_score", "tracking_name"
+    samples = {}
+    for token, (scene, found) in tracks.items():
+        found = found.take(slice(MAX_BOXES))
+        assert found.ids is not None and found.velocity is not None
+        arrays = *_placement(found.boxes), found.velocity, found.scores
+        rows = zip(*(array.tolist() for array in arrays), found.names, strict=True)
+        boxes = [
+            {
+                "sample_token": token,
+                "tracking_id": f"{scene}-{id}",
+                **dict(zip(keys, row, strict=True)),
+            }
+            for id, row in zip(found.ids, rows, strict=True)
+        ]
+        samples[token] = msgspec.Raw(msgspec.json.encode(boxes))
+    with atomic_file(path) as file:
+        file.write(msgspec.json.encode({"meta": _META, "results": samples}))
+
+
+def _placement(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The inverse of `global_boxes`."""
+    return boxes[:, :3], boxes[:, [4, 3, 5]], yaw_quaternions(boxes[:, 6])
+
+
 def _split_by_sample(text: bytes) -> dict[str, msgspec.Raw]:
     try:
         return msgspec.json.decode(text, type=_Results).results
@@ -156,8 +184,7 @@ def _indices(names: list[str], known: tuple[str, ...]) -> np.ndarray:
 
 
 def _encode(token: str, found: NuScenesBoxes) -> bytes:
-    boxes = found.boxes
-    arrays = [boxes[:, :3], boxes[:, [4, 3, 5]], yaw_quaternions(boxes[:, 6]), found.velocity]
+    arrays = [*_placement(found.boxes), found.velocity]
     arrays += [
         np.array(CLASSES)[found.labels],
         found.scores,

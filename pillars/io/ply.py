@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any
 from typing import BinaryIO
 
 import numpy as np
@@ -23,7 +24,7 @@ class _Element:
     count: int
     properties: list[list[str]] = field(default_factory=list)  # each a type and a name
 
-    def dtype(self, order: str) -> np.dtype:
+    def dtype(self, order: Any) -> np.dtype:
         if any(words[0] == "list" for words in self.properties):
             raise ValueError(f"its {self.name} has a list, which only faces may")
         types = [np.dtype(_TYPES.get(kind, kind)) for kind, *_ in self.properties]

@@ -1,9 +1,11 @@
 """The clouds that `input=` names: a file, a bag, or a folder of either."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from pillars.errors import InputError
 from pillars.io import bags
@@ -66,6 +68,11 @@ class Sources:
             groups.setdefault(recording, {})[name] = path
         return {name: self.only(files) for name, files in groups.items()}
 
+    def named(self, names: Collection[str]) -> Iterator[tuple[str, Cloud | InputError]]:
+        """Just these clouds. A bag is read up to the last of them."""
+        files = {n: path for n, path in self.files.items() if n in names or bags.is_bag(path)}
+        return islice((entry for entry in self.only(files) if entry[0] in names), len(names))
+
     def only(self, files: dict[str, Path]) -> "Sources":
         part = copy(self)
         part.files = files
@@ -78,8 +85,7 @@ class Sources:
     def _messages(self, bag: str, path: Path) -> Iterator[tuple[str, Cloud | InputError]]:
         number = -1
         for number, message in enumerate(bags.read_messages(path, self.topic)):
-            stamp, source = message.header.stamp, f"{path}, message {number}"
-            name = f"{bag}_{number:06}_{stamp.sec}.{stamp.nanosec:09}"
+            name, source = message_name(bag, number, message.header), f"{path}, message {number}"
             try:
                 stored = message_columns(message, source)
                 yield name, Cloud.of(stored, source, self.fields, self.optional)
@@ -87,6 +93,10 @@ class Sources:
                 yield name, error
         if number < 0:
             raise InputError(f"{path} has a topic for clouds, but no message on it.")
+
+
+def message_name(bag: str, number: int, header: Any) -> str:
+    return f"{bag}_{number:06}_{header.stamp.sec}.{header.stamp.nanosec:09}"
 
 
 def _named_files(path: Path) -> tuple[dict[str, Path], Unused]:

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from pillars.cpu.kernel import kernel
+from pillars.geometry.assignment import add_row
 from pillars.geometry.kernels import box_iou
 
 _LEAST_SIDE = 1e-2  # smaller boxes overlap nothing
@@ -46,7 +47,7 @@ def count_matches(
         owners, before = np.full(columns + 1, -1), np.full(stop - first, -1)
         row_prices, column_prices = np.zeros(len(rows)), np.zeros(columns + 1)
         for added in range(len(rows)):
-            _add_row(added, costs, owners, row_prices, column_prices)
+            add_row(added, costs, owners, row_prices, column_prices)
             cut = last_cuts[rows[added]]
             for column in range(stop - first):
                 now = (
@@ -83,38 +84,3 @@ def _candidates(
         rows[count] = row
         count += any_match
     return rows[:count], costs[:count]
-
-
-@kernel
-def _add_row(
-    row: int, costs: np.ndarray, owners: np.ndarray, row_prices: np.ndarray, prices: np.ndarray
-) -> None:
-    """Find the cheapest alternating path from `row` to a free column, and flip it. The last
-    entry of `owners` is where the path starts."""
-    labels, root = costs.shape[1], len(owners) - 1
-    slack, came_from = np.full(root, np.inf), np.full(root, root)
-    visited = np.zeros(root + 1, np.bool_)
-    column, owners[root] = root, row
-    while owners[column] >= 0:
-        visited[column] = True
-        owner, step, nearest = owners[column], np.inf, -1
-        for other in range(root):
-            if visited[other]:
-                continue
-            if other == labels + owner or (other < labels and costs[owner, other]):
-                cost = costs[owner, other] if other < labels else 0.0
-                reduced = cost - row_prices[owner] - prices[other]
-                if reduced < slack[other]:
-                    slack[other], came_from[other] = reduced, column
-            if slack[other] < step:
-                step, nearest = slack[other], other
-        for other in range(root + 1):
-            if visited[other]:
-                row_prices[owners[other]] += step
-                prices[other] -= step
-            else:
-                slack[other] -= step
-        column = nearest
-    while column != root:
-        owners[column] = owners[came_from[column]]
-        column = came_from[column]

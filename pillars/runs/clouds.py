@@ -22,7 +22,7 @@ from pillars.task import LAG, Task
 class CloudSettings(SensorSettings):
     """conf/_clouds.yaml explains each."""
 
-    checkpoint: str
+    checkpoint: str | None
     input: str | None
     score_threshold: float | None
     columns: list[str] | None
@@ -33,10 +33,15 @@ class CloudSettings(SensorSettings):
     config_dir: str | None
 
     def network(self) -> Network:
+        if self.checkpoint is None:
+            raise InputError("checkpoint= needs a file, or a published model's name.")
         allow_local_imports(self.config_dir)
-        return Checkpoint.load(
-            checkpoint_path(self.checkpoint), self.trust, self.score_threshold
-        ).network()
+        path = checkpoint_path(self.checkpoint)
+        return Checkpoint.load(path, self.trust, self.least_score()).network()
+
+    def least_score(self) -> float | None:
+        """Of the network's boxes."""
+        return self.score_threshold
 
     def feed(self, task: Task, optional: Sequence[str] = ()) -> Feed:
         if self.input is None:

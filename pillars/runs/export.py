@@ -65,7 +65,7 @@ def export(settings: ExportSettings) -> None:
         _export(settings, output.parent, output.name)
         return
     with new_folder(settings.output, "export") as folder:
-        _export(settings, folder, f"{Path(settings.checkpoint).stem}.onnx")
+        _export(settings, folder, f"{Path(str(settings.checkpoint)).stem}.onnx")
 
 
 def _export(settings: ExportSettings, folder: Path, name: str) -> None:

@@ -1,7 +1,7 @@
 """From point files to a model's input, each with its sensor fit."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
@@ -49,28 +49,46 @@ class Feed:
     dropped: Counter[str] = field(default_factory=Counter)
 
     def __iter__(self) -> Iterator[Input]:
+        self.report_unused()
+        for recording, sources in self.sources.recordings().items():
+            yield from self.of_recording(recording, sources)
+
+    def of_recording(
+        self,
+        recording: str,
+        sources: Sources,
+        only: Collection[str] | None = None,
+        quiet: bool = False,
+    ) -> Iterator[Input]:
+        """All its clouds, or `only` some. `quiet` is for those that are read a second time."""
+        for name, cloud in sources if only is None else sources.named(only):
+            try:
+                if isinstance(cloud, InputError):
+                    raise cloud
+                points, units = self._points(name, cloud), file_units(sources.files.get(name))
+                if self.fits.stated.units not in (None, 1) and (units != 1).any():
+                    raise InputError(f"{sources.files[name]} states its units. Leave out units=.")
+                fit = self._fit(recording, sources, name, cloud, points)
+            except InputError as error:  # one bad file must not cost the others' boxes
+                if not quiet:
+                    self.skip(str(error))
+                continue
+            if not quiet:
+                self.dropped.update(cloud.dropped)
+            yield Input(name, sources.files.get(name), cloud, points, fit, recording, units)
+
+    def first(self, count: int) -> list[Input]:
+        """A look at the first usable clouds, which reports nothing of the others."""
+        parts = (self.of_recording(*each, quiet=True) for each in self.sources.recordings().items())
+        return list(islice(chain.from_iterable(parts), count))
+
+    def skip(self, reason: str) -> None:
+        self.failures.append(reason)
+        say(f"Skipped: {reason}")
+
+    def report_unused(self) -> None:
         for note in self.sources.unused.notes():
             say(f"Note: {note}")
-        for recording, sources in self.sources.recordings().items():
-            for name, cloud in sources:
-                try:
-                    if isinstance(cloud, InputError):
-                        raise cloud
-                    points = self._points(name, cloud)
-                    units = file_units(self.sources.files.get(name))
-                    if self.fits.stated.units not in (None, 1) and (units != 1).any():
-                        raise InputError(
-                            f"{self.sources.files[name]} states its units. Leave out units=."
-                        )
-                    fit = self._fit(recording, sources, name, cloud, points)
-                except InputError as error:  # one bad file must not cost the others' boxes
-                    self.failures.append(str(error))
-                    say(f"Skipped: {error}")
-                    continue
-                self.dropped.update(cloud.dropped)
-                yield Input(
-                    name, self.sources.files.get(name), cloud, points, fit, recording, units
-                )
 
     def raise_failures(self) -> None:
         if failures := self.failures:

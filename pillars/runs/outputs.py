@@ -1,8 +1,8 @@
 """What `predict` and `track` write for each cloud. The boxes come first, and outlive the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,20 +42,24 @@ class Outputs:
                 say(f"Frames and labels to correct: {self.prelabels.root}")
         self.gallery.close()
 
-    def add(self, name: str, found: Detections, item: Input | None) -> None:
-        """`found` is in the frame of the item's points."""
-        append_boxes(self.path, name, found if item is None else found.scaled(1 / item.units))
+    def add_boxes(self, name: str, found: Detections, units: np.ndarray) -> None:
+        """`units` are the (3,) sizes of the file's own units in those of `found`."""
+        append_boxes(self.path, name, found.scaled(1 / units))
         self.clouds += 1
         self.boxes += len(found)
-        if item is None:
-            return
+
+    def add_cloud(self, name: str, found: Detections, item: Input) -> None:
+        """Its pre-labels and pictures."""
         if self.prelabels is not None:
             origin = item.cloud.origin if item.fit.units == 1 else np.zeros(3)
             sure = found.take(found.scores >= self.least)
             self.prelabels.add(name, item.cloud, sure, origin, item.recording)
+        self.draw(name, self.gallery.add, item.cloud.points, found, item.fit, item.path)
+
+    def draw(self, name: str, add: Callable[..., None], *arguments: Any) -> None:
         if self._failure is None:
             try:
-                self.gallery.add(name, item.cloud.points, found, item.fit, item.path)
+                add(name, *arguments)
             except OSError as error:  # what room is left goes to the boxes
                 self._failure = f"The pictures stop before {name}: {error.strerror}."
                 say(self._failure)

@@ -7,6 +7,7 @@ not start sweeps of their own, and nothing carries over from one job to the next
 import json
 import math
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -30,16 +31,11 @@ def sweep(request: Request) -> None:
     """Run a job for each combination of values, and report them together."""
     if request.command not in ("train", "evaluate") or request.typed("resume"):
         raise InputError(
-            "-m sweeps over new runs of `train` or `evaluate`. Resume each job by itself."
+            "-m sweeps over new runs of `train`, `evaluate` or `track`. Resume each job by itself."
         )
     output = request.typed("output")
     with new_folder(output and absolute(output), "sweep") as folder:
-        texts = [override.text for override in request.overrides if override.key != "output"]
-        texts += [f"hydra.sweep.dir={quoted(str(folder))}", search_path(request.sources())]
-        with request.explaining(), initialised_hydra():
-            hydra = GlobalHydra.instance().hydra  # Hydra has no function that starts a sweep
-            assert hydra is not None
-            hydra.multirun(request.command, _Job(request), texts)
+        launch(request, _Job(request), folder)
         jobs = sorted(
             folder.glob(f"*/{RECORD_FILE}"), key=lambda p: (len(p.parent.name), p.parent.name)
         )
@@ -47,6 +43,18 @@ def sweep(request: Request) -> None:
         report_sweep(outcomes, folder)
     if failed := [outcome.job for outcome in outcomes if outcome.failed]:
         raise RunStopped(f"{len(failed)} of {len(outcomes)} jobs failed: {', '.join(failed)}.")
+
+
+def launch(
+    request: Request, job: Callable[[DictConfig], object], folder: Path, more: Sequence[str] = ()
+) -> None:
+    """Have Hydra call `job` for each combination of values, with a numbered folder in `folder`."""
+    texts = [override.text for override in request.overrides if override.key != "output"]
+    texts += [*more, f"hydra.sweep.dir={quoted(str(folder))}", search_path(request.sources())]
+    with request.explaining(), initialised_hydra():
+        hydra = GlobalHydra.instance().hydra  # Hydra has no function that starts a sweep
+        assert hydra is not None
+        hydra.multirun(request.command, job, texts)
 
 
 @dataclass(frozen=True)

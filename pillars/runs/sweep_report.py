@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pillars.console import say, show_table
 from pillars.io.curves import Curves
-from pillars.io.files import write_text
+from pillars.io.files import as_text, write_text
 from pillars.viz.sweep import speed_chart, sweep_chart
 
 
@@ -55,9 +55,9 @@ def report_sweep(outcomes: Sequence[Outcome], folder: Path) -> None:
     keys = list(dict.fromkeys(key for each in outcomes for key in each.scores))
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(map(_as_text, [*header, *keys]))
+    writer.writerow(map(as_text, [*header, *keys]))
     for row, numbers, each in zip(rows, figures, outcomes, strict=True):
-        writer.writerow([*map(_as_text, row), *numbers, *map(each.scores.get, keys)])
+        writer.writerow([*map(as_text, row), *numbers, *map(each.scores.get, keys)])
     write_text(folder / "sweep.csv", text.getvalue())
 
     measure = ", ".join(sorted({each.monitor for each in outcomes} - {""})) + simulated
@@ -73,8 +73,3 @@ def report_sweep(outcomes: Sequence[Outcome], folder: Path) -> None:
         speed_chart(places, measure).savefig(folder / "speed.png")
     written = "sweep.csv, speed.png" if places else "sweep.csv"
     say(f"{written} and sweep.png are in {folder}")
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

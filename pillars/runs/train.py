@@ -104,8 +104,9 @@ def _plan_of(data: Any, trainer: Any) -> str:
     layout = sampler.layout
     frames = len(sampler.first_frames()) if sampler.fixed else sampler.frames
     kind = "SIMULATED frames" if data.evaluation.reader.simulated else "frames"
+    cudnn: Any = torch.backends.cudnn
     tf32 = trainer.strategy.root_device.type == "cuda" and trainer.precision == "32-true"
-    tf32 = tf32 and torch.backends.cudnn.conv.fp32_precision == "tf32"
+    tf32 = tf32 and cudnn.conv.fp32_precision == "tf32"
     return (
         f"Training on {frames} {kind}: {data.total_steps} steps of {layout.size} frames, each in"
         f" {layout.passes} pass(es) on {layout.processes} x {trainer.strategy.root_device.type},"

@@ -6,10 +6,10 @@ from itertools import product
 
 import numpy as np
 
-from pillars.geometry.poses import transform
+from pillars.geometry.poses import transform, yaw_pose
 from pillars.grid import Grid
 from pillars.sensor.fit import SensorFit
-from pillars.sensor.turns import azimuths, direction_of, turned, turns_all_round
+from pillars.sensor.turns import azimuths, direction_of, turns_all_round
 from pillars.task import Task
 
 _SAMPLE = 1024
@@ -64,7 +64,7 @@ def is_reached(task: Task, xy: np.ndarray, turns: int) -> np.ndarray:
     """(N, 2) points -> (N,) whether one of that many turns has each in the model's range."""
     reached = np.zeros(len(xy), bool)
     for number in range(turns):
-        cos, sin = turned(2 * math.pi * number / turns)[:2, 0]
+        cos, sin = yaw_pose(2 * math.pi * number / turns)[:2, 0]
         x, y = xy[:, 0] * cos + xy[:, 1] * sin, xy[:, 1] * cos - xy[:, 0] * sin
         reached |= _in_range(task.grid, np.column_stack([x, y]))
     return reached

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pillars.geometry.overlap import paired_iou
+from pillars.geometry.poses import yaw_pose
 from pillars.grid import Grid
 from pillars.sensor.fit import MOST_TURNS, affine, moved_boxes
 from pillars.task import Task
@@ -43,12 +44,6 @@ def margin_of(task: Task) -> float:
     return min(SEAM + max(max(kind.size[:2]) for kind in task.classes) / 2, shorter / 5)
 
 
-def turned(angle: float) -> np.ndarray:
-    """The (4, 4) pose of a turn about z, exact at right angles."""
-    cos, sin = round(math.cos(angle), 15), round(math.sin(angle), 15)
-    return np.array([[cos, -sin, 0, 0], [sin, cos, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
-
-
 @dataclass(frozen=True)
 class Sector:
     """One of `count` equal sectors around the sensor, turned into the model's range."""
@@ -59,7 +54,7 @@ class Sector:
 
     @property
     def view_from_scan(self) -> np.ndarray:
-        pose = turned(-2 * math.pi * self.number / self.count)
+        pose = yaw_pose(-2 * math.pi * self.number / self.count)
         if self.count == 2:  # the seam would run along the edge of the range
             pose[:2, 3] = self._direction * margin_of(self.task)
         return pose

@@ -60,6 +60,17 @@ class Canvas:
             self._lettered.append((left - 2, top, left + levels.shape[1] + 1, top + len(levels)))
         return levels.shape[1]
 
+    def caption(self, text: str, x: float, y: float, colour: str, size: int) -> bool:
+        """Centred text, unless it would cover other text -> whether it was written."""
+        height, width = _lettering(text, size).shape
+        left, right = x - width / 2, x + width / 2
+        if any(
+            a < right and left < c and b < y + height and y < d for a, b, c, d in self._lettered
+        ):
+            return False
+        self.text(text, x, y, colour, size, align=0.5)
+        return True
+
     def image(self, photo: Image.Image | None = None) -> Image.Image:
         """On the dark background, or over a photo of the same size."""
         image = Image.fromarray(self.pixels)

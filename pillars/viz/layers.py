@@ -22,6 +22,7 @@ class Layer:
     scores: np.ndarray | None = None  # (M,); the lower, the fainter
     width: float = 1.6  # pixels
     rotations: np.ndarray | None = None  # (M, 4) as in `Detections`
+    ids: np.ndarray | None = None  # (M,) of their tracks, which are written in place of scores
 
     def quaternions(self) -> np.ndarray:
         """(M, 4) w, x, y, z from each box's axes to the cloud's."""
@@ -38,7 +39,8 @@ class Layer:
         if self.scores is None:
             return {}
         rows = np.argsort(-self.scores, kind="stable")[:_MOST_SCORES]
-        return {row: f"{self.scores[row]:.2f}" for row in rows if self.scores[row] >= _CONFIDENT}
+        texts = [f"{score:.2f}" for score in self.scores] if self.ids is None else self.ids
+        return {row: str(texts[row]) for row in rows if self.scores[row] >= _CONFIDENT}
 
 
 def detection_layers(found: Detections, labelled: np.ndarray | None = None) -> list[Layer]:
@@ -48,7 +50,9 @@ def detection_layers(found: Detections, labelled: np.ndarray | None = None) -> l
     for label in np.unique(found.labels):
         own = found.take(found.labels == label)
         name, colour = found.class_names[label], colours[label]
-        layers.append(Layer(name, own.boxes, colour, own.scores, rotations=own.rotations))
+        layers.append(
+            Layer(name, own.boxes, colour, own.scores, rotations=own.rotations, ids=own.ids)
+        )
     return layers
 
 

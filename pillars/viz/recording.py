@@ -57,13 +57,16 @@ class Recording:
         self._stream.log("scene", self._rerun.ViewCoordinates.RIGHT_HAND_Z_UP, static=True)
 
     def _boxes(self, layer: Layer) -> Any:
-        scores = layer.scores
+        scores, ids = layer.scores, layer.ids
+        names = (
+            [layer.name] * len(layer.boxes) if ids is None else [f"{layer.name} #{n}" for n in ids]
+        )
         return self._rerun.Boxes3D(
             centers=layer.boxes[:, :3],
             sizes=layer.boxes[:, 3:6],
             quaternions=np.roll(layer.quaternions(), -1, 1),  # to x, y, z, w
             colors=ImageColor.getrgb(layer.colour),
-            labels=None if scores is None else [f"{layer.name} {score:.2f}" for score in scores],
+            labels=None if scores is None else list(map("{} {:.2f}".format, names, scores)),
         )
 
     def _fronts(self, layer: Layer) -> Any:

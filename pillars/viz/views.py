@@ -29,9 +29,14 @@ _POINTS = np.array(
 
 
 def birds_eye(
-    points: np.ndarray, layers: Sequence[Layer], grid: Grid, title: str = ""
+    points: np.ndarray,
+    layers: Sequence[Layer],
+    grid: Grid,
+    title: str = "",
+    trails: Sequence[tuple[np.ndarray, str]] = (),
 ) -> Image.Image:
-    """(N, 3+) points over the grid's range, x to the right. A stroke marks each box's front."""
+    """(N, 3+) points over the grid's range, x to the right. A stroke marks each box's front.
+    A trail is (T, 3) places, the latest last, and a colour."""
     x_min, y_min, _, x_max, y_max, _ = grid.range
     longer = max(x_max - x_min, y_max - y_min)
     scale = _PIXELS / longer
@@ -47,6 +52,9 @@ def birds_eye(
     rulers += [[(x_min, y, 0), (x_max, y, 0)] for y in ys]
     canvas.lines(np.reshape(rulers, (-1, 2, 3)), GREY, 1.0, 0.2)
     canvas.points(points, dot=1 + (len(points) < _SPARSE))
+    for places, colour in trails:
+        fading = np.linspace(0.2, 0.9, len(places) - 1)
+        canvas.lines(np.stack([places[:-1], places[1:]], 1), colour, 1.6, fading)
     _draw_layers(canvas, layers, _FOOTPRINT)
     canvas.pixels[:_LINE] = canvas.pixels[-_LINE:] = 0
     for x in xs:
@@ -101,7 +109,8 @@ def _draw_layers(canvas: Canvas, layers: Sequence[Layer], edges: list[tuple[int,
         for row, caption in layer.captions().items():
             if seen[row, :, 2].min() > 0 and np.isfinite(seen[row]).all():
                 x, y = seen[row, :, :2].T / seen[row, :, 2]
-                canvas.text(caption, x.mean(), y.min() - 15, layer.colour, 11, align=0.5)
+                if not canvas.caption(caption, x.mean(), y.min() - 15, layer.colour, 11):
+                    canvas.caption(caption, x.mean(), y.max() + 1, layer.colour, 11)
 
 
 def _corners(layer: Layer) -> np.ndarray:

@@ -92,8 +92,8 @@ def _three(
     ]
     if not options:
         by_axis = zip(*families, strict=True)
-        choices = [[titles.index(t) for t in axis if t in titles] or [None] for axis in by_axis]
-        options = list(map(list, product(*choices)))
+        choices: list[Any] = [[titles.index(t) for t in axis if t in titles] for axis in by_axis]
+        options = list(map(list, product(*(own or [None] for own in choices))))
     if len(options) > 1:
         first, second = ([cells[p] for p in option if p is not None] for option in options[:2])
         raise ValueError(

@@ -163,7 +163,7 @@ def test_a_partial_download_is_named_and_can_be_scored_but_not_submitted(
 
     table = root / "v1.0-mini/sample.json"
     table.write_bytes(table.read_bytes()[:-20])
-    assert "sample.json is not a whole nuScenes table" in refused(*common)
+    assert "sample.json is not a whole table in nuScenes' format" in refused(*common)
 
 
 def test_lyfts_tables_are_read(nuscenes):
