@@ -16,7 +16,7 @@ from benchmarks.kitti_tracking import Sequence, unpack
 from benchmarks.measure import median_seconds, pillars
 from benchmarks.real import released_checkpoint
 from pillars import Detector, read_points
-from pillars.geometry.poses import yaw_pose
+from pillars.geometry.poses import transform_boxes, yaw_pose
 from pillars.io.boxes_json import read_boxes
 from pillars.io.pose_files import read_poses
 from pillars.tracking.odometry import Odometry
@@ -62,14 +62,24 @@ def track(folder, clouds, name, *settings):
     return output
 
 
-def kitti_truths(sequence, clouds):
-    """Vans count neither way."""
+def kitti_truths(sequence, clouds, poses=None):
+    """Vans count neither way. KITTI labels only what the camera makes out, so with `poses`, nor does
+    a parked car in the frames where it has no label."""
+    rows = sequence.labels[np.isin(sequence.labels[:, 2], ["Car", "Van"])]
+    frames, ids = rows[:, :2].astype(int).T
+    boxes, parked = sequence.lidar_boxes(rows[:, 10:17].astype(float)), {}
+    for id in np.unique(ids) if poses is not None else ():
+        own = np.flatnonzero(ids == id)[[0, -1]]
+        first, last = (transform_boxes(boxes[[n]], poses[frames[n]])[0] for n in own)
+        if np.hypot(*(first - last)[:2]) < 1:
+            parked[id] = first
     truths = []
     for number, cloud in enumerate(clouds):
-        rows = sequence.labels[sequence.labels[:, 0] == str(number)]
-        rows = rows[np.isin(rows[:, 2], ["Car", "Van"])]
-        boxes = sequence.lidar_boxes(rows[:, 10:17].astype(float))
-        truths.append((boxes, counted(cloud, boxes) & (rows[:, 2] == "Car")))
+        own = frames == number
+        others = np.reshape([box for id, box in parked.items() if id not in ids[own]], (-1, 7))
+        others = transform_boxes(others, np.linalg.inv(poses[number])) if parked else others
+        counts = counted(cloud, boxes[own]) & (rows[own, 2] == "Car")
+        truths.append((np.vstack([boxes[own], others]), np.pad(counts, (0, len(others)))))
     return truths
 
 
@@ -79,7 +89,9 @@ def labelled_part(sequence, frames):
         rows = sequence.calibration.camera_objects(found.boxes, found.names, found.scores)
         words = sequence.labels[(sequence.labels[:, [0, 2]] == [str(number), "DontCare"]).all(1)]
         boxes, regions = rows.image_boxes[:, None], words[:, 6:10].astype(float)
-        sides = np.minimum(boxes[..., 2:], regions[:, 2:]) - np.maximum(boxes[..., :2], regions[:, :2])
+        sides = np.minimum(boxes[..., 2:], regions[:, 2:]) - np.maximum(
+            boxes[..., :2], regions[:, :2]
+        )
         ignored = sides.clip(0).prod(2) > (boxes[..., 2:] - boxes[..., :2]).prod(2) / 2
         yield found.take((rows.truncation < 0.9) & ~ignored.any(1))
 
@@ -92,11 +104,13 @@ def kitti(folder, drive):
     registering = median_seconds(lambda cloud: odometry(cloud, 0.1), clouds[:30])
     detecting = median_seconds(detector, clouds[:10])
     print(f"A scan: registration {1000 * registering:.0f} ms, detection {1000 * detecting:.0f} ms")
-    output, truths = (
+    output, poses = (
         track(folder, scans, "kitti", "score_threshold=0"),
-        kitti_truths(sequence, clouds),
+        gps_poses(folder, sequence.name),
     )
-    report("KITTI, 10 Hz", output, truths, gps_poses(folder, sequence.name), partial(labelled_part, sequence))
+    for name, known in (("as labelled", None), ("with parked cars throughout", sequence.poses)):
+        truths = kitti_truths(sequence, clouds, known)
+        report(f"KITTI, 10 Hz, {name}", output, truths, poses, partial(labelled_part, sequence))
 
 
 def nuscenes_folder(folder, scene):

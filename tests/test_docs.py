@@ -81,6 +81,7 @@ SECTIONS = {
     ("commands.md", "train"): ["train"],
     ("commands.md", "evaluate"): ["evaluate"],
     ("commands.md", "predict"): ["predict"],
+    ("tracking.md", "pillars track"): ["track"],
     ("exporting.md", "Exporting"): ["export"],
     ("inspecting.md", "pillars inspect"): ["inspect"],
     ("datasets.md", "Simulated data"): ["simulate"],

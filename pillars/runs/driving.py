@@ -1,5 +1,6 @@
 """A recording's clouds, each with its time and pose, and merged with its earlier sweeps."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -17,6 +18,7 @@ from pillars.tracking.sweeps import Sweeps, usual_span
 
 _ENOUGH_STEPS = 8  # that match nothing, to tell that the scans are unrelated
 _CHECKED_STEPS, _CHECKED_MESSAGES = 3, 100
+_NEAR_ORIGIN = 30.0  # metres
 _UNKNOWN = "have no pose"
 
 
@@ -75,7 +77,7 @@ class Drive:
             yield Moment(item.name, time, pose, item)
 
     def _pose_of(self, number: int, time: float, item: Input) -> np.ndarray:
-        self._is_placed |= bool(any(item.fit.centre or ()) or item.fit.windows)
+        self._is_placed |= _is_placed(item.fit)
         if self._is_placed:
             return np.eye(4)
         if self.recording.poses is not None:
@@ -114,7 +116,7 @@ class Drive:
         items = {item.name: item for item in read}
         faults = []
         for number, (first, second) in pairs.items():
-            if {first, second} <= items.keys() and not any((fit := items[first].fit).centre or ()):
+            if {first, second} <= items.keys() and not _is_placed(fit := items[first].fit):
                 clouds, times = (items[first].points, items[second].points), recording.times
                 seconds, claimed = times[number + 1] - times[number], steps[number]
                 if (true := _odometry_for(fit).correction(*clouds, seconds, claimed)) is not None:
@@ -158,6 +160,11 @@ class Drive:
                 f"Warning: {len(numbers):,} frame(s) {fault}: {_ranges(numbers, recording.frames)}."
                 " Their motion is a guess, and no sweeps are merged across them."
             )
+
+
+def _is_placed(fit: SensorFit) -> bool:
+    """Whether a cloud is in a map's coordinates. Near their origin, registration finds no motion."""
+    return math.hypot(*(fit.centre or (0, 0))[:2]) > _NEAR_ORIGIN
 
 
 def _odometry_for(fit: SensorFit) -> Odometry:

@@ -4,20 +4,33 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pillars.tracking import smoothing
 from pillars.tracking.smoothing import Sightings
 
+_PARKED_GAP, _MOVING_GAP = 10.0, 3.0  # seconds
+_NOISE, _DRIFT = 0.45, 0.8  # metres of a detection; and m/s in a second, for an object 1 m long
+_STILL, _SAME_PLACE = 0.15, 0.18  # lengths
+_GATE = 1.7
 _END_SECONDS = 1.0  # over which the velocity at a piece's end is measured
 _UNKNOWN_SPEED = 2.0  # lengths a second
 
-_END = np.dtype([("time", "f8"), ("xy", "f8", 2), ("velocity", "f8", 2), ("variance", "f8"), ("length", "f8"), ("area", "f8"), ("label", "i8"), ("is_still", "?")])
+_END = np.dtype(
+    [
+        ("time", "f8"),
+        ("xy", "f8", 2),
+        ("velocity", "f8", 2),
+        ("variance", "f8"),
+        ("length", "f8"),
+        ("area", "f8"),
+        ("label", "i8"),
+        ("is_still", "?"),
+    ]
+)
 
 
 def joined(pieces: Sequence[Sightings]) -> list[Sightings]:
     """The pieces are in the order of their starts. Those of parked objects are joined first, since
     a row of them can look like one that moves."""
-    S = smoothing.S
-    return _linked(_linked(pieces, _parked_costs, S.parked_gap), _moving_costs, S.join_seconds)
+    return _linked(_linked(pieces, _parked_costs, _PARKED_GAP), _moving_costs, _MOVING_GAP)
 
 
 def _linked(
@@ -45,7 +58,6 @@ def _linked(
 
 def _end(piece: Sightings, last: bool) -> tuple:
     """An `_END`, from a line through the piece's first or last detections."""
-    S = smoothing.S
     time, (length, width) = piece.times[-1 if last else 0], piece.boxes[:, 3:5].mean(0)
     weights = piece.scores + 1e-3
     place = weights @ piece.boxes[:, :2] / weights.sum()
@@ -53,33 +65,35 @@ def _end(piece: Sightings, last: bool) -> tuple:
     near = np.abs(piece.times - time) <= _END_SECONDS
     times, xy = piece.times[near] - time, piece.boxes[near, :2]
     offsets, middle = times - times.mean(), xy.mean(0)
-    precision = offsets @ offsets / S.join_noise**2 + 1 / (_UNKNOWN_SPEED * length) ** 2
-    velocity = offsets @ (xy - middle) / S.join_noise**2 / precision
-    is_still = stray < S.still * length
+    precision = offsets @ offsets / _NOISE**2 + 1 / (_UNKNOWN_SPEED * length) ** 2
+    velocity = offsets @ (xy - middle) / _NOISE**2 / precision
+    is_still = stray < _STILL * length
     xy = place if is_still else middle - velocity * times.mean()
     return time, xy, velocity, 1 / precision, length, np.log(length * width), piece.label, is_still
 
 
 def _parked_costs(end: np.void, starts: np.ndarray) -> np.ndarray:
     """The earliest piece that stands in the same place is the cheapest."""
-    S = smoothing.S
-    is_near = np.hypot(*(starts["xy"] - end["xy"]).T) < S.same_place * end["length"]
+    is_near = np.hypot(*(starts["xy"] - end["xy"]).T) < _SAME_PLACE * end["length"]
     is_alike = np.abs(starts["area"] - end["area"]) < 0.7
-    return (is_near & is_alike & starts["is_still"] & end["is_still"]) / (end["time"] - starts["time"])
+    return (is_near & is_alike & starts["is_still"] & end["is_still"]) / (
+        end["time"] - starts["time"]
+    )
 
 
 def _moving_costs(end: np.void, starts: np.ndarray) -> np.ndarray:
     """By the likelihood that each start continues from the end."""
-    S = smoothing.S
     gaps, own, other = starts["time"] - end["time"], end["variance"], starts["variance"]
     share = (own / (own + other))[:, None]
     velocity = (1 - share) * end["velocity"] + share * starts["velocity"]
-    drift = S.join_drift**2 * min(end["length"], 5) * gaps
-    variance = 2 * S.join_noise**2 + (own * other / (own + other) + drift / 3) * gaps**2
+    drift = _DRIFT**2 * min(end["length"], 5) * gaps
+    variance = 2 * _NOISE**2 + (own * other / (own + other) + drift / 3) * gaps**2
     missed = np.square(starts["xy"] - end["xy"] - velocity * gaps[:, None]).sum(1) / variance
     turned = np.square(starts["velocity"] - end["velocity"]).sum(1) / (own + other + 4 * drift)
     # A piece of one or two detections says little, and could join almost anything.
     vague = np.log1p(own) + np.log1p(other)
-    unlike = 2 * np.abs(starts["area"] - end["area"]) + S.join_class * (starts["label"] != end["label"])
-    unlike += S.start_cost * (starts["is_still"] | end["is_still"])
-    return (missed + turned + vague) / 2 + np.log(variance) + unlike - S.join_gate
+    unlike = 2 * np.abs(starts["area"] - end["area"]) + 2 * (starts["label"] != end["label"])
+    unlike += starts["is_still"] | end["is_still"]
+    # Two that move alike, and fast, are seldom two objects.
+    shared = np.log1p(np.square(velocity).sum(1) / (own + other + drift))
+    return (missed + turned + vague - shared) / 2 + np.log(variance) + unlike - _GATE

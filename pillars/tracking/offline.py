@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from pillars.structures import Detections
-from pillars.tracking import smoothing
 from pillars.tracking.joining import joined
 from pillars.tracking.smoothing import Sightings, smooth_path
 from pillars.tracking.tracker import PROBABLY_REAL, Tracker, require_threshold
 from pillars.tracking.world import View
+
+_LONGEST_FILLED, _PARKED_MARGIN = 1.5, 0.55  # seconds
 
 
 def track_offline(
@@ -24,14 +25,11 @@ def track_offline(
     """
     require_threshold(score_threshold)
     views, times, names, pieces = _follow(frames)
-    return _finish(views, times, names, pieces, score_threshold)
-
-
-def _finish(views, times, names, pieces, score_threshold):
+    interval = float(np.median(np.diff(times))) if len(times) > 1 else 0.1
     tracks, numbers = [_nothing(names)], [np.zeros(0, int)]
-    for seen in joined(pieces):
-        if (made := _track(seen, times, score_threshold)) is not None:
-            own, boxes, velocity, score = made
+    for seen in map(_trimmed, joined(pieces)):
+        if (score := _score(seen, interval)) >= score_threshold:
+            own, boxes, velocity = _path(seen, times, score)
             scores, labels, ids = (np.full(len(own), v) for v in (score, seen.label, len(tracks)))
             tracks.append(Detections(boxes, scores, labels, names, velocity, ids=ids))
             numbers.append(own)
@@ -70,47 +68,35 @@ def _follow(
     return views, np.array(times, float), names, [every.take(rows) for rows in pieces]
 
 
-def _track(seen: Sightings, times: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, float] | None:
-    """-> its frames, its boxes and velocity in those, and its score; None if that is too low."""
-    S = smoothing.S
-    seen = _trimmed(seen)
-    if (score := _score(seen, times)) < threshold:
-        return None
-    frames = _frames_shown(seen, times)
-    boxes, velocity = smooth_path(seen, times[frames])
-    if velocity.any() or len(seen) < 2:
-        return frames, boxes, velocity, score
-    # A parked object was there through every gap, and for a little while before and after.
-    more = S.extend * (score > S.extend_from)
-    first, stop = times.searchsorted([seen.times[0] - more, seen.times[-1] + more + 1e-9])
-    rows = frames.searchsorted(every := np.arange(first, stop)).clip(max=len(frames) - 1)
-    return every, boxes[rows], velocity[rows], score
-
-
 def _trimmed(seen: Sightings) -> Sightings:
     """Without the detections at its ends that are far weaker than its best."""
-    firm = np.flatnonzero(seen.scores >= smoothing.S.trim * seen.scores.max())
+    firm = np.flatnonzero(seen.scores >= 0.12 * seen.scores.max())
     return seen.take(slice(firm[0], firm[-1] + 1))
 
 
-def _score(seen: Sightings, times: np.ndarray) -> float:
-    """The log-odds of its better detections, raised by their number and lowered by the gaps."""
-    S = smoothing.S
-    scores = np.sort(seen.scores)[-math.ceil(S.best * len(seen)) :].clip(0.01, 0.999)
-    odds = S.prior + np.log(scores / (1 - scores)).mean()
-    interval = (times[-1] - times[0]) / (len(times) - 1) if len(times) > 1 else 0.1
+def _score(seen: Sightings, interval: float) -> float:
+    """The mean log-odds of its detections, raised by their number and lowered by the gaps."""
+    scores = seen.scores.clip(0.01, 0.999)
     # Detections that follow each other closely are much alike, and count for less.
-    hits = 1 + (len(seen) - 1) * min(interval / 0.1, 10) ** S.count_power
-    odds += S.per_hit * math.log(min(hits, S.most_hits))
-    odds -= S.per_miss * math.log((np.diff(seen.frames).clip(max=5).sum() + 1) / len(seen))
-    return 1 / (1 + math.exp(-odds))
+    hits = 1 + (len(seen) - 1) * min(10 * interval, 10) ** 0.6
+    frames = np.diff(seen.frames).clip(max=5).sum() + 1
+    odds = np.log(scores / (1 - scores)).mean() + 0.6 * math.log(min(hits, 100)) - 1.8
+    return 1 / (1 + math.exp(0.75 * math.log(frames / len(seen)) - odds))
 
 
-def _frames_shown(seen: Sightings, times: np.ndarray) -> np.ndarray:
-    """Those in which it was seen, and those of its shorter gaps."""
+def _path(seen: Sightings, times: np.ndarray, score: float) -> tuple[np.ndarray, ...]:
+    """-> the (T,) frames in which it is shown, with its (T, 7) boxes and (T, 2) velocity."""
     span = np.arange(seen.frames[0], seen.frames[-1] + 1)
     before, after = seen.frames.searchsorted(span, "right") - 1, seen.frames.searchsorted(span)
-    return span[seen.times[after] - seen.times[before] <= smoothing.S.fill_seconds]
+    frames = span[seen.times[after] - seen.times[before] <= _LONGEST_FILLED]
+    boxes, velocity = smooth_path(seen, times[frames])
+    if velocity.any() or len(seen) < 2:
+        return frames, boxes, velocity
+    # A parked object was there through every gap, and for a little while before and after.
+    more = _PARKED_MARGIN * (score > 0.3)
+    every = np.arange(*times.searchsorted([seen.times[0] - more, seen.times[-1] + more + 1e-6]))
+    rows = frames.searchsorted(every).clip(max=len(frames) - 1)
+    return every, boxes[rows], velocity[rows]
 
 
 def _nothing(names: tuple[str, ...]) -> Detections:

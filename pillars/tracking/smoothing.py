@@ -2,49 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from pillars.cpu.kernel import kernel
 from pillars.structures import Rows
 
-
-class Smooth(NamedTuple):
-    agility: float = 0.5
-    noise: float = 0.15
-    noise_per_metre: float = 0.01
-    doubt: float = 4.0
-    z_agility: float = 0.3
-    yaw_agility: float = 0.7
-    size_power: float = 1.0
-    size_near: float = 1.0
-    anchor: float = 0.25
-    parked: float = 0.1
-    parked_z: float = 0.1
-    robust: float = 2.2
-    join_seconds: float = 3.0
-    join_gate: float = 3.0
-    join_noise: float = 0.45
-    join_drift: float = 1.2
-    join_class: float = 2.0
-    fill_seconds: float = 2.5
-    prior: float = -2.0
-    per_hit: float = 0.6
-    most_hits: float = 32.0
-    best: float = 0.9
-    per_miss: float = 0.75
-    trim: float = 0.12
-    extend: float = 1.0
-    extend_from: float = 0.7
-    parked_gap: float = 10.0
-    still: float = 0.15
-    same_place: float = 0.3
-    start_cost: float = 1.0
-    count_power: float = 0.3
-
-
-S = Smooth()
+# In metres and radians: how far a rate wanders in a second.
+_AGILITY, _Z_AGILITY, _YAW_AGILITY = 0.65, 0.3, 0.5  # the first is for an object 1 m long
+_PARKED, _LEVEL = 0.1, 0.25  # metres that such an object strays by if it is parked, and in z
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +31,13 @@ class Sightings(Rows):
 
 
 def smooth_path(seen: Sightings, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """-> its (T, 7) boxes, all of one size, and (T, 2) velocity. `times` include those of `seen`."""
+    """-> (T, 7) boxes, all of one size, and (T, 2) velocity, which is exactly 0 if it is parked.
+    `times` include those of `seen`."""
     weights = seen.scores + 1e-3
-    yaws, size = _steady_yaws(seen.boxes[:, 6], weights), _size(seen)
-    centres = _centres(seen, yaws, size)
-    noise = (S.noise + S.noise_per_metre * size[0]) * (1 + S.doubt * (1 - seen.scores))
+    distances = np.hypot(*(seen.boxes[:, :2] - seen.sensors).T)
+    size = np.average(seen.boxes[:, 3:6], 0, np.sqrt(weights) / (distances + 5))
+    centres, yaws = seen.boxes[:, :3], _steady_yaws(seen.boxes[:, 6], weights)
+    noise = (0.15 + 0.01 * size[0]) * (5 - 4 * seen.scores)
     places = times.searchsorted(seen.times)
 
     def smoothed(values: np.ndarray, rates: np.ndarray, agility: float) -> np.ndarray:
@@ -79,19 +47,20 @@ def smooth_path(seen: Sightings, times: np.ndarray) -> tuple[np.ndarray, np.ndar
         variances = np.ones(len(times))
         variances[places] = noise**2
         path = _rauch(times, table, variances, agility**2)
-        variances[places] += np.square(path[places, 0] - values).sum(1) / S.robust
+        variances[places] += np.square(path[places, 0] - values).sum(1)
         return _rauch(times, table, variances, agility**2)
 
     unknown = np.full((len(seen), 1), np.nan)
-    ground = smoothed(centres[:, :2], seen.velocity, S.agility * min(max(size[:2]), 5) ** 0.7)
-    z = smoothed(centres[:, 2:], unknown, S.z_agility)[:, 0]
-    yaw = smoothed(yaws[:, None], unknown, S.yaw_agility)[:, 0]
+    ground = smoothed(centres[:, :2], seen.velocity, _AGILITY * min(max(size[:2]), 5) ** 0.7)
+    z = smoothed(centres[:, 2:], unknown, _Z_AGILITY)[:, 0]
+    yaw = smoothed(yaws[:, None], unknown, _YAW_AGILITY)[:, 0]
     boxes = np.column_stack([ground[:, 0], z, np.tile(size, (len(times), 1)), yaw])
     middle = np.average(boxes[places], 0, weights**2)
     strays = np.sqrt(np.average(np.square(boxes[places] - middle), 0, weights**2))
     duration = seen.times[-1] - seen.times[0]
-    if math.hypot(*strays[:2]) < S.parked * min(size[0] ** 0.5, duration):
-        held = [0, 1, 6, *[2] * int(strays[2] < S.parked_z)]
+    if math.hypot(*strays[:2]) < _PARKED * min(size[0] ** 0.5, duration):
+        # Estimated poses drift most in height.
+        held = [0, 1, 6, *[2] * int(strays[2] < _LEVEL)]
         boxes[:, held] = middle[held]
         return boxes, np.zeros((len(times), 2))
     return boxes, ground[:, 1]
@@ -103,21 +72,6 @@ def _steady_yaws(yaws: np.ndarray, weights: np.ndarray) -> np.ndarray:
     axes = np.unwrap(np.angle(doubled)) / 2
     axes += math.pi * (weights @ np.cos(yaws - axes) < 0)
     return axes + (yaws - axes + math.pi / 2) % math.pi - math.pi / 2
-
-
-def _size(seen: Sightings) -> np.ndarray:
-    """(3,) mostly from the sure and the near detections."""
-    distances = np.hypot(*(seen.boxes[:, :2] - seen.sensors).T) + 5
-    weights = (seen.scores + 1e-3) ** S.size_power / distances**S.size_near
-    return np.average(seen.boxes[:, 3:6], 0, weights)
-
-
-def _centres(seen: Sightings, yaws: np.ndarray, size: np.ndarray) -> np.ndarray:
-    """(N, 3) of boxes of that size. The end that faces the sensor was seen, so it moves least."""
-    ahead = np.column_stack([np.cos(yaws), np.sin(yaws)])
-    away = np.clip(((seen.boxes[:, :2] - seen.sensors) * ahead).sum(1) / size[0], -1, 1)
-    shifts = S.anchor * away * (size[0] - seen.boxes[:, 3]) / 2
-    return np.column_stack([seen.boxes[:, :2] + shifts[:, None] * ahead, seen.boxes[:, 2]])
 
 
 @kernel

@@ -8,14 +8,14 @@ import numpy as np
 
 from pillars.errors import InputError
 from pillars.structures import Detections
-from pillars.tracking.tracks import TRACK, Model, advance
+from pillars.tracking.tracks import LONGEST_WAIT, TRACK, advance
 from pillars.tracking.world import View, World
 
 PROBABLY_REAL = 0.5
 MOST_BOXES = 5000  # of a frame; the time grows with their square
 
-_SHOWN_UNSEEN = 0.5  # seconds; a track that is hidden for longer lives on, but gives no box
-MODEL = Model()
+_CREEPING = 0.5  # m/s
+_SHOWN_UNSEEN = 0.35  # seconds; a track that is hidden for longer lives on, but gives no box
 
 
 class Tracker:
@@ -52,20 +52,16 @@ class Tracker:
         seconds = self._seconds_to(time)
         require_boxes(found, "The frame")
         view, self._time = self._world.view(found, pose), time
-        before, self._place = self._place, view.pose[:3, 3]
-        self._has_moved = self._has_moved or (seconds > 0 and math.dist(before, self._place) > 0.5 * seconds)
         known = [self._labels.setdefault(name, len(self._labels)) for name in found.class_names]
         labels = np.array(known, np.int64)[np.asarray(found.labels, np.int64)]
         seen = view.to_world(replace(found, labels=labels, class_names=tuple(self._labels)))
-        if self._has_moved and (own := _holds(seen.boxes, self._place)).any():
-            seen = seen.take(~own)
-            labels = seen.labels
-        velocity = np.full((len(labels), 2), np.nan) if seen.velocity is None else seen.velocity
+        seen = self._without_own_vehicle(seen, view.pose[:3, 3], seconds)
+        velocity = np.full((len(seen.boxes), 2), np.nan) if seen.velocity is None else seen.velocity
         boxes, scores = np.ascontiguousarray(seen.boxes), np.array(seen.scores, np.float64)
         order = np.argsort(-scores, kind="stable")
-        tracks = self._tracks if seconds <= MODEL.patience else self._tracks[:0]
+        tracks = self._tracks if seconds <= LONGEST_WAIT else self._tracks[:0]
         self._tracks = tracks = advance(
-            tracks, boxes, velocity, scores, labels, order, seconds, MODEL
+            tracks, boxes, velocity, scores, seen.labels, order, seconds
         )
         is_shown = (tracks["score"] >= self.score_threshold) & (tracks["unseen"] <= _SHOWN_UNSEEN)
         shown = np.flatnonzero(is_shown)
@@ -74,6 +70,16 @@ class Tracker:
             tracks["id"][new] = self._shown + 1 + np.arange(len(new))
             self._shown += len(new)
         return view, seen, tracks[shown]
+
+    def _without_own_vehicle(
+        self, seen: Detections, place: np.ndarray, seconds: float
+    ) -> Detections:
+        """That is a box right under a sensor which has moved."""
+        self._has_moved |= seconds > 0 and math.dist(place, self._place) > _CREEPING * seconds
+        self._place = place
+        dx, dy, dz = (place - seen.boxes[:, :3]).T
+        under = (np.hypot(dx, dy) < seen.boxes[:, 3] / 2) & (np.abs(dz) < 1.5 * seen.boxes[:, 5])
+        return seen.take(~under) if self._has_moved and under.any() else seen
 
     def _seconds_to(self, time: float) -> float:
         if not math.isfinite(time):
@@ -84,12 +90,6 @@ class Tracker:
                 " recording."
             )
         return 0.0 if self._time is None else float(time - self._time)
-
-
-def _holds(boxes: np.ndarray, sensor: np.ndarray) -> np.ndarray:
-    """(M,) whether each box is right under the sensor, and so is the vehicle that carries it."""
-    dx, dy, dz = (sensor - boxes[:, :3]).T
-    return (np.hypot(dx, dy) < boxes[:, 3] / 2) & (np.abs(dz) < 1.5 * boxes[:, 5])
 
 
 def require_threshold(score_threshold: float) -> None:
