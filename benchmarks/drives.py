@@ -63,8 +63,8 @@ def track(folder, clouds, name, *settings):
 
 
 def kitti_truths(sequence, clouds, poses=None):
-    """Vans count neither way. KITTI labels only what the camera makes out, so with `poses`, nor does
-    a parked car in the frames where it has no label."""
+    """Vans count neither way. KITTI labels only what the camera makes out, so with `poses`, nor
+    does a parked car in the frames where it has no label."""
     rows = sequence.labels[np.isin(sequence.labels[:, 2], ["Car", "Van"])]
     frames, ids = rows[:, :2].astype(int).T
     boxes, parked = sequence.lidar_boxes(rows[:, 10:17].astype(float)), {}

@@ -163,7 +163,7 @@ class Drive:
 
 
 def _is_placed(fit: SensorFit) -> bool:
-    """Whether a cloud is in a map's coordinates. Near their origin, registration finds no motion."""
+    """Whether a cloud is in a map's coordinates. Near the origin, registration finds no motion."""
     return math.hypot(*(fit.centre or (0, 0))[:2]) > _NEAR_ORIGIN
 
 

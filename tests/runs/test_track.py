@@ -4,7 +4,6 @@ import signal
 from dataclasses import replace
 from pathlib import Path
 
-import av
 import numpy as np
 import pytest
 
@@ -45,7 +44,7 @@ def test_saved_boxes_give_ids_a_table_and_a_video(run, offline):
     assert set(frames["000011"][0]) == {"label", "score", "box", "velocity", "id"}
     assert speeds() == pytest.approx([0, 1.2, 10], abs=0.4)
     assert {row["class"] for row in table()} == {"Car", "'=1+1"}
-    with av.open("out/tracks.mp4") as video:
+    with pytest.importorskip("av").open("out/tracks.mp4") as video:
         pictures = list(video.decode(video=0))
     assert [picture.time for picture in pictures] == pytest.approx(2 * TIMES, abs=1e-3)
     assert pictures[-1].to_ndarray(format="gray").max() > 150
