@@ -11,8 +11,6 @@ from pillars.geometry.camera import Camera
 from pillars.io.files import cache_folder
 from pillars.task import PAINT_PREFIX
 
-from .kitti.reader import kitti_camera
-from .nuscenes.cameras import CameraIndex
 from .painting import ScoreSource, painted_classes
 
 
@@ -36,11 +34,13 @@ class FilePainter:
         self.stored_fields = [name for name in fields if name not in self.painted]
         self.order = list(map([*self.stored_fields, *self.painted].index, fields))
         self.cache = cache_folder(cache)
-        self._indexes: dict[Path, list[CameraIndex]] = {}
+        self._indexes: dict[Path, list[Any]] = {}
 
     def __call__(self, points: np.ndarray, path: Path) -> np.ndarray:
         if not self.painted:
             return points
+        from .kitti.reader import kitti_camera  # the readers load their metrics, which is slow
+
         path = Path(path).absolute()
         root = path.parent.parent.parent
         if (path.parent.parent / "calib" / f"{path.stem}.txt").is_file():
@@ -57,6 +57,8 @@ class FilePainter:
         return np.column_stack([points, scores])[:, self.order]
 
     def _nuscenes_cameras(self, root: Path, name: str) -> list[Camera]:
+        from .nuscenes.cameras import CameraIndex
+
         if root not in self._indexes:
             tables = sorted(root.glob("v1.0-*/sample_data.json"))
             self._indexes[root] = [CameraIndex(file.parent, self.cache) for file in tables]

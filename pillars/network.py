@@ -14,7 +14,7 @@ from pillars.errors import InputError
 from pillars.grid import Grid
 from pillars.layers import ConvUnit
 from pillars.layers.recompute import recomputing
-from pillars.sparse import compact, densify
+from pillars.sparse import Map, compact, densify
 from pillars.stages import Backbone, Encoder, Head, Stage
 from pillars.structures import Batch, BoxSlots
 from pillars.task import Task
@@ -26,6 +26,7 @@ class Network(nn.Module):
     """An encoder, a backbone and a head, built for one task."""
 
     skips_ground = True  # on the CPU, where its stages can; the result is the same
+    backbone_input: Callable[[Map], Map] | None = None  # replaces that choice in an exported graph
 
     def __init__(self, task: Task, encoder: Encoder, backbone: Backbone, head: Head) -> None:
         super().__init__()
@@ -37,7 +38,8 @@ class Network(nn.Module):
         with recomputing() if self.training and on_cpu else nullcontext():
             maps = self.encoder(self.task.points.scaled(points), frames, batch_size)
             skips = on_cpu and self.skips_ground and self.backbone.takes_compact
-            maps = self.backbone(tuple(map(compact if skips else densify, maps)))
+            prepared = self.backbone_input or (compact if skips else densify)
+            maps = self.backbone(tuple(map(prepared, maps)))
             return self.head(maps if self.head.takes_compact else tuple(map(densify, maps)))
 
     def outputs(self, batch: Batch) -> Any:

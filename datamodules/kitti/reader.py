@@ -16,6 +16,7 @@ from pillars.geometry.poses import lone_sweep
 from pillars.io.arrays import read_floats, require_unscrambled, require_whole_rows
 from pillars.io.cameras import image_size, photo_of
 from pillars.io.cloud import finite_rows
+from pillars.io.files import with_any_suffix
 from pillars.io.kitti import Calibration, KittiObjects, read_road_plane
 from pillars.io.points import SUFFIXES, read_points
 from pillars.io.results import Benchmark
@@ -131,8 +132,7 @@ class KittiReader(CameraReader):
             return photo_of(folder, name) or folder / f"{name}.png"
         if kind != "velodyne":
             return folder / f"{name}.txt"
-        clouds = (folder / (name + suffix) for suffix in SUFFIXES)
-        return next(filter(Path.is_file, clouds), folder / f"{name}.bin")
+        return with_any_suffix(folder, name, SUFFIXES) or folder / f"{name}.bin"
 
     def scan_files(self) -> Iterable[Path]:
         paths = (self.path(kind, index) for kind in _KINDS for index in range(len(self)))

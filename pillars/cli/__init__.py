@@ -1,10 +1,12 @@
 """The `pillars` command."""
 
 import argparse
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import metadata
+from importlib import import_module, metadata
 from typing import Any
 
 from pillars.errors import InputError, RunStopped
@@ -48,7 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
-    # Only now, since they load torch and numba.
+    if "torch" not in sys.modules:
+        _load_libraries()
     from numba.core.event import install_listener
 
     from pillars.cli import commands
@@ -77,6 +80,19 @@ def _run(options: argparse.Namespace) -> int:
             print(stop, file=sys.stderr)
             return stop.exit_code
     return 0
+
+
+def _load_libraries() -> None:
+    """Their objects live as long as the process. Searching them for garbage, on the way in and
+    again on the way out, takes a third as long as the imports do."""
+    gc.disable()
+    try:
+        for name in ("torch", "numba", "hydra"):
+            import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+    atexit.register(gc.freeze)
 
 
 def _parser() -> argparse.ArgumentParser:

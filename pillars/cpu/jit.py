@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from types import FunctionType, SimpleNamespace
 from typing import Any
@@ -9,18 +10,34 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from numba.core import event
 from numba.extending import intrinsic, overload
 from torch import Tensor
 
 from pillars.cpu.kernel import kernel
 
 _recording = SimpleNamespace(exporting=False, ragged=False)
+_kernels_allowed = ContextVar("kernels_allowed", default=True)
 
 
 def use_cpu_kernel(*tensors: Tensor) -> bool:
     """Whether a kernel may stand in: the tensors are on the CPU and nothing is being recorded."""
     plain = all(tensor.device.type == "cpu" and not tensor.requires_grad for tensor in tensors)
-    return plain and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+    recording = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return plain and not recording and _kernels_allowed.get()
+
+
+def without_compiling[T](work: Callable[[], T]) -> T:
+    """Do `work` with the kernels if they are compiled already, and otherwise with tensor code."""
+    try:
+        with event.install_listener("numba:compile", _Refusal()):
+            return work()
+    except _NotCompiled:
+        token = _kernels_allowed.set(False)
+    try:
+        return work()
+    finally:
+        _kernels_allowed.reset(token)
 
 
 def has_fixed_shapes() -> bool:
@@ -74,6 +91,17 @@ def widened(value: Any) -> Any:
 
 def narrowed(value: Any, array: np.ndarray) -> Any:
     """In a kernel: a float, as an element of a `shared` array."""
+
+
+class _NotCompiled(Exception):
+    pass
+
+
+class _Refusal(event.Listener):
+    def on_start(self, _: object) -> None:
+        raise _NotCompiled
+
+    def on_end(self, _: object) -> None: ...
 
 
 @overload(widened)

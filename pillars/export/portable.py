@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from pillars.export.checking import Runner
 from pillars.export.tracing import described, name_rows, session_of, traced
-from pillars.export.units import for_the_cpu
+from pillars.export.units import skipping_ground
 from pillars.network import Network
 from pillars.sensor.fit import AS_IT_IS, SensorFit
 from pillars.sensor.turns import Sector, is_repeat, sectors
@@ -27,7 +27,7 @@ def export_portable(
     by default the model's, or those without the intensity."""
     network.require_static_shapes("exported")
     fields, names = fields or network.task.points.fields, output_names(network, fit)
-    graph = _Graph(network.with_units(for_the_cpu), fit, fields)
+    graph = _Graph(skipping_ground(network), fit, fields)
     model = traced(graph, {"points": torch.zeros(1000, len(fields))}, names, "N", ragged=True)
     name_rows(model.graph.outputs, "M")
     proto = described(model, network.task, fit, fields)

@@ -9,6 +9,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from pillars.cpu.threads import FreeCores
 from pillars.device import cuda_mode
 from pillars.errors import InputError, require_choice
 from pillars.heads.selection import keep_confident_boxes
@@ -67,6 +68,8 @@ class Engine:
             return folded
 
         self.network = network.with_units(convert)
+        # A compiled graph is made for one number of threads.
+        self._sharing_cores = nullcontext if compile else FreeCores().limiting_threads
         static = compile or self.device.type != "cpu"
         if keep_confident:
             keep_confident_boxes(self.network.head, _ROOM if static else None, can_retry=True)
@@ -84,10 +87,10 @@ class Engine:
     def __call__(self, points: Tensor, frames: Tensor, batch_size: int) -> list[Detections]:
         """(N, D) points on the device and their (N,) frame numbers -> each frame's boxes."""
         mixed = self.dtype != torch.float32
-        on_gpu = cuda_mode(exact=not mixed) if self.device.type == "cuda" else nullcontext()
+        on_gpu = self.device.type == "cuda"
         # A CUDA graph must not keep pointers into autocast's cache.
         with (
-            on_gpu,
+            cuda_mode(exact=not mixed) if on_gpu else self._sharing_cores(),
             torch.autocast(
                 self.device.type, self.dtype if mixed else None, mixed, cache_enabled=False
             ),

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pillars.cpu.jit import use_cpu_kernel
 from pillars.layers import ConvUnit
 from pillars.sparse import CompactMap, Map, compact, pairs, winograd
 from pillars.sparse.compact_map import is_pointwise, pointwise_weight
@@ -23,7 +24,8 @@ class FastUnit(nn.Module):
 
     def __init__(self, unit: ConvUnit, window: Window, dtype: torch.dtype) -> None:
         super().__init__()
-        conv = unit.folded().conv.requires_grad_(False)
+        self.plain = unit.folded().requires_grad_(False)
+        conv = self.plain.conv
         assert conv.bias is not None
         self.dtype, self.window = dtype, window
         self.pointwise = is_pointwise(conv, window)
@@ -34,7 +36,9 @@ class FastUnit(nn.Module):
         self.scales: Tensor | None = None
         self.kept: dict[Hashable, Any] = {}
 
-    def forward(self, bev: Map) -> "DeferredMap":
+    def forward(self, bev: Map) -> Map:
+        if not use_cpu_kernel():
+            return self.plain(bev)
         bev = compact(bev).with_zero_row() if self.pointwise else compact(bev)
         rows = bev.rows.contiguous() if bev.tensor is None else bev.rows.clone()  # it may change
         return DeferredMap(self, CompactMap(rows, bev.layout, bev.scales))

@@ -8,6 +8,7 @@ from PIL import Image, UnidentifiedImageError
 
 from pillars.errors import InputError, reported_as
 from pillars.geometry.camera import Camera
+from pillars.io.files import with_any_suffix
 from pillars.io.kitti import Calibration
 
 
@@ -43,7 +44,7 @@ def image_size(photo: Path) -> tuple[int, int]:
 
 def photo_of(folder: Path, frame: str) -> Path | None:
     suffixes = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".PNG", ".JPG", ".JPEG")
-    return next(filter(Path.is_file, (folder / (frame + suffix) for suffix in suffixes)), None)
+    return with_any_suffix(folder, frame, suffixes)
 
 
 def _sustech_projection(path: Path) -> np.ndarray:

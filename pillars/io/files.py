@@ -5,7 +5,7 @@ import os
 import zipfile
 import zlib
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
@@ -71,6 +71,13 @@ def write_zip(path: Path, files: Mapping[str, bytes]) -> None:
     with atomic_file(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in files.items():
             archive.writestr(name, content)
+
+
+def with_any_suffix(folder: Path, stem: str, suffixes: Iterable[str]) -> Path | None:
+    """The first such file that exists."""
+    start = f"{folder}{os.sep}{stem}"  # a Path for each would take longer than the disk does
+    present = (end for end in suffixes if os.path.isfile(start + end))  # noqa: PTH113
+    return next((folder / (stem + end) for end in present), None)
 
 
 def read_text(path: Path) -> str:

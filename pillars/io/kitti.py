@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +13,7 @@ from pillars.errors import InputError
 from pillars.geometry import footprint_corners, wrap_angle
 from pillars.geometry.camera import Camera
 from pillars.geometry.poses import transform
-from pillars.io.files import read_rows
+from pillars.io.files import read_rows, read_text
 from pillars.structures import Rows
 
 # Easy, moderate, hard: least image height in pixels, most occlusion, most truncation.
@@ -57,8 +57,8 @@ class KittiObjects(Rows):
                     f"{path}, line {line}: {len(words)} columns, but a KITTI"
                     f" {'result has 16' if scored else 'label has 15'}. Mend or remove the line."
                 )
-            row[: len(words) - 1] = _numbers(words[1:], path, line)
-            if not scored and words[0].lower() != "dontcare" and row[7:10].min() <= 0:
+            row[: len(words) - 1] = numbers = _numbers(words[1:], path, line)
+            if not scored and words[0].lower() != "dontcare" and min(numbers[7:10]) <= 0:
                 raise InputError(f"{path}, line {line}: a box's sizes must be above 0.")
         names = np.array([words[0] for _, words in rows], str)
         truncation, occlusion, alpha = values[:, :3].T
@@ -97,30 +97,40 @@ class Calibration:
     camera_from_lidar: np.ndarray  # (4, 4)
     image_size: tuple[int, int]  # width, height
 
-    @classmethod
-    def read(cls, path: Path, image_size: tuple[int, int] | None = None) -> Self:
+    @staticmethod
+    def read(path: Path, image_size: tuple[int, int] | None = None) -> "Calibration":
+        text = read_text(path)
+        try:
+            return Calibration._parsed(text, image_size)
+        except InputError as error:
+            raise InputError(f"{path}{error}") from None
+
+    @staticmethod
+    @lru_cache(maxsize=64)  # the frames of one day share their text
+    def _parsed(text: str, image_size: tuple[int, int] | None) -> "Calibration":
+        """Its errors lack the file's name."""
         entries = {}
-        for line, words in read_rows(path):
-            key, *values = " ".join(words).replace(":", " ", 1).split() or [""]
+        for line, row in enumerate(text.splitlines(), 1):
+            key, *values = row.replace(":", " ", 1).split() or [""]
             entries[key.lower()] = (line, values)
 
         def matrix(key: str, columns: int) -> np.ndarray:
             if (found := next((entries[k] for k in _KEYS[key] if k in entries), None)) is None:
-                raise InputError(f"{path} has no {key} line.")
+                raise InputError(f" has no {key} line.")
             (line, values), padded = found, np.eye(4)
             if len(values) not in (3 * columns, 16):
                 raise InputError(
-                    f"{path}, line {line}: {key} needs {3 * columns} numbers, not {len(values)}."
+                    f", line {line}: {key} needs {3 * columns} numbers, not {len(values)}."
                 )
             columns = 4 if len(values) == 16 else columns
-            padded[:3, :columns] = np.reshape(_numbers(values, path, line), (-1, columns))[:3]
+            padded[:3, :columns] = np.reshape(_numbers(values, "", line), (-1, columns))[:3]
             if abs(np.linalg.det(padded)) < 1e-6:
-                raise InputError(f"{path}, line {line}: {key} cannot be inverted.")
+                raise InputError(f", line {line}: {key} cannot be inverted.")
             return padded
 
         projection = matrix("P2", 4)[:3]
         size = image_size or _likely_image_size(projection)
-        return cls(projection, matrix("R0_rect", 3) @ matrix("Tr_velo_to_cam", 4), size)
+        return Calibration(projection, matrix("R0_rect", 3) @ matrix("Tr_velo_to_cam", 4), size)
 
     def camera(self, image: str = "") -> Camera:
         return Camera(self.projection @ self.camera_from_lidar, self.image_size, image)
@@ -206,7 +216,7 @@ def _upright(camera_boxes: np.ndarray) -> np.ndarray:
     return np.column_stack([z, -x, height / 2 - y, length, width, height, yaw])
 
 
-def _numbers(words: Sequence[str], path: Path, line: int) -> list[float]:
+def _numbers(words: Sequence[str], path: Path | str, line: int) -> list[float]:
     numbers = []
     for word in words:
         try:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from pillars.console import report_capped_points, say, track
 from pillars.cpu.allocator import keep_freed_memory
+from pillars.cpu.jit import without_compiling
 from pillars.errors import InputError, require_choice
 from pillars.inference import Detector
 from pillars.inference.calibration import CLOUDS
@@ -15,6 +17,7 @@ from pillars.runs.feeding import Feed, Input
 from pillars.runs.folders import new_folder
 from pillars.runs.outputs import Outputs
 from pillars.runs.recordings import place_in_time, recordings_in
+from pillars.structures import Detections
 from pillars.training.signals import StopRequest
 from pillars.viz.gallery import Gallery
 
@@ -73,7 +76,8 @@ def predict(settings: PredictSettings) -> None:
         gallery = Gallery(folder, detector.task, settings.pictures, settings.rerun)
         with Outputs(folder, detector.class_names, gallery, settings.prelabel, least) as outputs:
             for item in stop.until_signal(items):
-                outputs.add_boxes(item.name, found := detector(item.points, item.fit), item.units)
+                found = _detect(detector, item, is_alone=len(feed.sources) == 1)
+                outputs.add_boxes(item.name, found, item.units)
                 outputs.add_cloud(item.name, found, item)
         if outputs.clouds:
             feed.fits.save(folder)
@@ -82,6 +86,13 @@ def predict(settings: PredictSettings) -> None:
     stop.raise_if_signalled("Stopped. The boxes so far are saved.")
     outputs.raise_failure()
     feed.raise_failures()
+
+
+def _detect(detector: Detector, item: Input, is_alone: bool) -> Detections:
+    """For a single scan, the dense network takes less time than compiling the kernels would."""
+    work = partial(detector, item.points, item.fit)
+    is_small = is_alone and not item.fit.windows and detector.precision == "fp32"
+    return without_compiling(work) if is_small and not detector.compiled else work()
 
 
 def _with_sweeps(settings: PredictSettings, feed: Feed) -> Iterator[Input]:

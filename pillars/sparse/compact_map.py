@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from pillars.sparse import winograd
 from pillars.sparse.convolution import by_tap, convolve_rows, working_dtype
 from pillars.sparse.layout import Layout, Window, joined
+from pillars.sparse.row_sums import SumOfRows
 from pillars.sparse.rows import Take
 from pillars.sparse.tensor_like import TensorLike
 
@@ -48,6 +49,14 @@ class CompactMap(TensorLike):
         shape = bev.shape[0], *bev.shape[2:]
         rows = bev.permute(0, 2, 3, 1).flatten(0, 2)
         return CompactMap(rows, Layout.of(np.arange(len(rows)), shape))
+
+    @classmethod
+    def summed(cls, maps: Sequence[Self], weights: Sequence[Tensor], bias: Tensor) -> Tensor:
+        """The bias plus each map's 1x1 convolution by its (N, C) weight -> (B * H * W, N)."""
+        whole = [bev.with_zero_row() for bev in maps]
+        indices = [torch.from_numpy(bev.layout.index).view(-1, 1) for bev in whole]
+        tables = [bev.projected(weight) for bev, weight in zip(whole, weights, strict=True)]
+        return SumOfRows.apply(indices, bias, *tables)
 
     def with_zero_row(self) -> "CompactMap":
         """The same map, in which the empty cells of an encoder's output hold a row too."""

@@ -81,7 +81,7 @@ class Layout:
         """Each row becomes factor * factor consecutive ones."""
         if factor == 1:
             return self
-        ground = _upsampled_ground(self.ground, factor)
+        ground = upsampled_ground(self.ground, factor)
         return Layout(upsampled_index(self.index, factor), ground, self.size * factor**2)
 
 
@@ -106,12 +106,12 @@ class Step:
     @cached_property
     def layout(self) -> Layout:
         return _on_ground(
-            _convolved_ground(self.source_ground, self.window)[0], self.cells, self.shape
+            convolved_ground(self.source_ground, self.window)[0], self.cells, self.shape
         )
 
     @property
     def ground_neighbours(self) -> np.ndarray:
-        return _convolved_ground(self.source_ground, self.window)[1]
+        return convolved_ground(self.source_ground, self.window)[1]
 
     def neighbours(self, cells: np.ndarray) -> np.ndarray:
         """(N,) output cells -> the (N, taps) input rows under their windows."""
@@ -137,7 +137,7 @@ def tiles_of(
 
 def joined(layouts: Sequence[Layout]) -> tuple[Layout, list[np.ndarray]]:
     """Live wherever any is -> that layout, and for its rows the matching rows of each."""
-    ground, examples = _joined_ground(*(layout.ground for layout in layouts))
+    ground, examples = joined_ground(*(layout.ground for layout in layouts))
     live = np.logical_or.reduce([layout.index >= layout.ground.count for layout in layouts])
     cells = np.flatnonzero(live)
     rows = [
@@ -154,7 +154,7 @@ def _on_ground(ground: Ground, cells: np.ndarray, shape: Sequence[int]) -> Layou
 
 
 @lru_cache(maxsize=512)
-def _convolved_ground(source: Ground, window: Window) -> tuple[Ground, np.ndarray]:
+def convolved_ground(source: Ground, window: Window) -> tuple[Ground, np.ndarray]:
     """-> the output's ground, and the (count, taps) input rows that make each of its rows."""
     size, stride, padding = window
     padded = np.pad(source.index, padding, constant_values=-1)
@@ -167,13 +167,13 @@ def _convolved_ground(source: Ground, window: Window) -> tuple[Ground, np.ndarra
 
 
 @lru_cache(maxsize=64)
-def _joined_ground(*grounds: Ground) -> tuple[Ground, np.ndarray]:
+def joined_ground(*grounds: Ground) -> tuple[Ground, np.ndarray]:
     stack = np.stack([ground.index for ground in grounds], 2)
     return _classified(*([line.tobytes() for line in s] for s in (stack, stack.swapaxes(0, 1))))
 
 
 @lru_cache(maxsize=64)
-def _upsampled_ground(source: Ground, factor: int) -> Ground:
+def upsampled_ground(source: Ground, factor: int) -> Ground:
     if not source.count:
         return Ground.of_zeros(*(side * factor for side in source.index.shape))
     return Ground(upsampled_index(source.index[None], factor)[0], source.count * factor**2)

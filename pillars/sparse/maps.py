@@ -5,17 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from numba import prange
 from torch import Tensor, nn
 
-from pillars.cpu.jit import shared, threaded, widened
 from pillars.sparse.compact_map import CompactMap
 from pillars.sparse.convolution import working_dtype
 from pillars.sparse.layout import Layout
-from pillars.sparse.rows import new_totals, scatter_add
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +52,7 @@ def join(maps: Sequence[Any]) -> Any:
     """Maps of one stride, concatenated along the channels."""
     if len(maps) == 1:
         return maps[0]
-    return CompactMap.join(maps) if _all_compact(maps) else torch.cat([*map(densify, maps)], 1)
+    return maps[0].join(maps) if _all_compact(maps) else torch.cat([*map(densify, maps)], 1)
 
 
 def rows_at(bev: Any, cells: Tensor) -> Tensor:
@@ -72,11 +68,8 @@ def project(maps: Sequence[Any], layer: nn.Linear) -> Tensor:
     if not _all_compact(maps):
         parts = map(F.linear, (_rows(densify(bev)) for bev in maps), weights)
         return sum(parts, 0 if layer.bias is None else layer.bias)
-    maps = [bev.with_zero_row() for bev in maps]
-    indices = [torch.from_numpy(bev.layout.index).view(-1, 1) for bev in maps]
     bias = layer.weight.new_zeros(layer.out_features) if layer.bias is None else layer.bias
-    tables = [bev.projected(weight) for bev, weight in zip(maps, weights, strict=True)]
-    return _SumOfRows.apply(indices, bias, *tables)
+    return maps[0].summed(maps, weights, bias)
 
 
 def _all_compact(maps: Sequence[Any]) -> bool:
@@ -85,32 +78,3 @@ def _all_compact(maps: Sequence[Any]) -> bool:
 
 def _rows(bev: Tensor) -> Tensor:
     return bev.permute(0, 2, 3, 1).flatten(0, 2)
-
-
-class _SumOfRows(torch.autograd.Function):
-    """The bias plus one row of each table, for each cell, in a single pass."""
-
-    @staticmethod
-    def forward(ctx: Any, indices: Sequence[Tensor], bias: Tensor, *tables: Tensor) -> Tensor:
-        ctx.indices, ctx.likes = indices, [t.new_empty(()).expand_as(t) for t in tables]
-        total = bias.new_empty(len(indices[0]), len(bias))
-        _sum_rows(tuple(map(shared, tables)), tuple(map(shared, indices)), bias, total)
-        return total
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        totals = [new_totals(like) for like in ctx.likes]
-        for total, index in zip(totals, ctx.indices, strict=True):
-            scatter_add(total, index, grad)
-        return None, grad.sum(0), *totals
-
-
-@threaded
-def _sum_rows(tables: Any, indices: Any, bias: np.ndarray, out: np.ndarray) -> None:
-    for cell in prange(len(out)):
-        for channel in range(len(bias)):
-            out[cell, channel] = bias[channel]
-        for level in range(len(tables)):
-            table, row = tables[level], np.uint64(indices[level][cell, 0])
-            for channel in range(len(bias)):
-                out[cell, channel] += widened(table[row, channel])

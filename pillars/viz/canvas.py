@@ -3,7 +3,7 @@ fast as one in RGB, and that is most of a picture's cost."""
 
 import math
 from functools import lru_cache
-from pathlib import Path
+from importlib.metadata import distribution
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
@@ -105,9 +105,9 @@ def _palette() -> np.ndarray:
 
 @lru_cache(maxsize=8)
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    import matplotlib  # for its font, which has more letters than Pillow's own
-
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)
+    """matplotlib's, which has more letters than Pillow's own. Importing it would be slow."""
+    path = distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")
+    return ImageFont.truetype(str(path), size)
 
 
 @lru_cache(maxsize=1024)

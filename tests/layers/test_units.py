@@ -10,7 +10,8 @@ from torch import nn
 
 from pillars import Detector
 from pillars.backbones import PyramidBackbone
-from pillars.export.units import for_the_cpu
+from pillars.export.graph_map import GraphMap
+from pillars.export.units import graph_unit
 from pillars.inference.units import FastUnit
 from pillars.layers import ConvUnit, conv3x3
 from pillars.sparse import CompactMap, SparseMap, compact, densify, join, matrix, project, rows_at
@@ -78,13 +79,15 @@ def assert_every_path_is_right(layers, width):
     exact, bev = deepcopy(layers).double(), scene(width, torch.double)
     ours, plain = (outcome(exact, bev, prepare) for prepare in (compact, densify))
     torch.testing.assert_close(ours, plain, rtol=1e-6, atol=1e-6)
-    fast, exported = converted(layers, packed), converted(layers, lambda u: for_the_cpu(None, u))
+    fast, exported = converted(layers, packed), converted(layers, graph_unit)
     with torch.no_grad():
         for bev in (scene(width), scene(width)):  # the second meets what the first has cached
             bev = SparseMap(bev.features.detach(), bev.cells, bev.shape)
             expected = layers.eval()(densify(bev))
-            for found in (densify(fast(compact(bev))), exported(densify(bev))):
-                torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+            torch.testing.assert_close(densify(fast(compact(bev))), expected, rtol=1e-4, atol=1e-4)
+            own = bev.cells < SHAPE[1] * SHAPE[2]  # a graph takes one frame
+            first = GraphMap.of(SparseMap(bev.features[own], bev.cells[own], (1, *SHAPE[1:])))
+            torch.testing.assert_close(densify(exported(first)), expected[:1], rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")

@@ -1,0 +1,57 @@
+"""Running on no more threads than there are free cores.
+
+Threads wait for each other at the end of every layer. If one of them must share its core with
+another program, they all wait for its turn, and two threads are then slower than one.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import psutil
+import torch
+
+_WINDOW = 0.1  # seconds; the system counts a core's time in hundredths
+
+
+class _Usage(NamedTuple):
+    time: float
+    cores: int  # that this process may run on
+    by_others: float  # seconds of those cores, since some time in the past
+
+
+class FreeCores:
+    """Watches how many of this process's cores other programs keep busy."""
+
+    def __init__(self) -> None:
+        self._last = _usage()
+        self._free = self._last.cores
+
+    def count(self) -> int:
+        """Since the last look, and at least 1."""
+        if time.monotonic() - (last := self._last).time >= _WINDOW:
+            self._last = now = _usage()
+            taken = max(now.by_others - last.by_others, 0) / (now.time - last.time)
+            self._free = max(round(now.cores - taken), 1)
+        return self._free
+
+    @contextmanager
+    def limiting_threads(self) -> Iterator[None]:
+        threads = torch.get_num_threads()
+        if threads == 1 or (free := self.count()) >= min(threads, self._last.cores):
+            yield
+            return
+        torch.set_num_threads(free)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+
+
+def _usage() -> _Usage:
+    times = psutil.cpu_times(percpu=True)
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(len(times))
+    busy = sum(own.user + own.system for core, own in enumerate(times) if core in cores)
+    return _Usage(time.monotonic(), len(cores), busy - time.process_time())
