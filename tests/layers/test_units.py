@@ -86,8 +86,9 @@ def assert_every_path_is_right(layers, width):
             expected = layers.eval()(densify(bev))
             torch.testing.assert_close(densify(fast(compact(bev))), expected, rtol=1e-4, atol=1e-4)
             own = bev.cells < SHAPE[1] * SHAPE[2]  # a graph takes one frame
-            first = GraphMap.of(SparseMap(bev.features[own], bev.cells[own], (1, *SHAPE[1:])))
-            torch.testing.assert_close(densify(exported(first)), expected[:1], rtol=1e-4, atol=1e-4)
+            bev = SparseMap(bev.features[own], bev.cells[own], (1, *SHAPE[1:]))
+            found, expected = densify(exported(GraphMap.of(bev))), layers(densify(bev))
+            torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
