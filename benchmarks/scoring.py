@@ -9,16 +9,10 @@ import time
 
 import numpy as np
 
-from benchmarks.measure import (
-    compare,
-    each_in_a_folder,
-    median_seconds,
-    pillars,
-    scores_in,
-    settings_of,
-)
+from benchmarks.measure import compare, each_in_a_folder, median_seconds, pillars
 from benchmarks.peers import DATA, ask
 from benchmarks.synthetic import nuscenes_results, waymo_frame, write_nuscenes_tables
+from pillars import load_settings, read_scores
 from pillars.io.waymo.objects import write_objects
 from pillars.metrics import KittiMetric, NuScenesMetric, WaymoMetric
 from pillars.metrics.evaluation import Evaluation
@@ -36,7 +30,7 @@ def kitti(folder):
     places = ["dataset=kitti", f"dataset.root={root}", f"cache={folder}/cache"]
     seconds, _ = pillars("evaluate", *places, f"results={results}", f"output={folder}/scores")
     print(f"KITTI val, the whole `pillars evaluate`, imports and report included: {seconds:.1f} s")
-    settings = settings_of(*places)
+    settings = load_settings(*places)
 
     def score(_):
         task = settings.task()
@@ -60,7 +54,7 @@ def nuscenes(folder):
     root, random = folder / "nuscenes", np.random.default_rng(0)
     write_nuscenes_tables(root, ["val"], samples=40, objects=40)
     places = ["dataset=nuscenes", f"dataset.root={root}", f"cache={folder}/cache"]
-    settings = settings_of(*places)
+    settings = load_settings(*places)
     reader = settings.reader(settings.task(), "val")
     benchmark = reader.benchmarks()["nuscenes"](reader)
     results = {i: nuscenes_results(random, benchmark.truth(i), 300) for i in range(len(reader))}
@@ -80,7 +74,7 @@ def nuscenes(folder):
     evaluation.finish()
     compare("nuScenes, file to scores", "devkit", theirs["seconds"], time.perf_counter() - start)
     print(f"  The whole `pillars evaluate`, imports included: {seconds:.1f} s")
-    print(f"  NDS differs by {abs(scores_in(folder / 'scores')['NDS'] - theirs['NDS']):.1e}")
+    print(f"  NDS differs by {abs(read_scores(folder / 'scores')['NDS'] - theirs['NDS']):.1e}")
 
 
 def waymo(folder, count=400):

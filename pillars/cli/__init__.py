@@ -1,7 +1,6 @@
 """The `pillars` command."""
 
 import argparse
-import atexit
 import gc
 import sys
 import warnings
@@ -92,7 +91,6 @@ def _load_libraries() -> None:
     finally:
         gc.freeze()
         gc.enable()
-    atexit.register(gc.freeze)
 
 
 def _parser() -> argparse.ArgumentParser:

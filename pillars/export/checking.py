@@ -19,6 +19,12 @@ Runner = Callable[[np.ndarray], Detections]
 Named = tuple[str, np.ndarray]
 
 DENSE_POINTS = 400_000
+NO_BOXES = (
+    "The model finds no box in the sample clouds, so the exported graph cannot be checked. Give"
+    " input= some clouds with objects, or lower score_threshold=. Nothing was written."
+)
+
+_INT8_GAP, _INT8_SCORE, _INT8_SHARE = 0.3, 0.3, 0.75
 _TIE = 2e-6  # scores this close may rank either way
 
 
@@ -37,13 +43,7 @@ def sample_clouds(
 ) -> Iterator[Named]:
     """The user's, or else simulated ones from the sensor that `fit` is for; then an empty one, and
     one of `most` points that overfills pillars and spills out of range."""
-    clouds = list(own) or [
-        (
-            f"simulated street {number + 1}",
-            _unfitted(cloud.numpy()[:: -(-len(cloud) // most)], fit, task),
-        )
-        for number, cloud in enumerate(islice(simulated_clouds(task), 2))
-    ]
+    clouds = list(own) or simulated_streets(task, 2, fit, most)
     yield from clouds
     fullest, random = max((cloud for _, cloud in clouds), key=len), np.random.default_rng(0)
     yield "an empty cloud", fullest[:0]
@@ -51,6 +51,14 @@ def sample_clouds(
     dense[:, :3] += random.normal(0, 0.03 / (fit.units or 1), (most, 3))
     dense[::1000, :3] *= 100
     yield "a very dense cloud", dense
+
+
+def simulated_streets(
+    task: Task, count: int, fit: SensorFit, most: int = DENSE_POINTS
+) -> list[Named]:
+    """As the sensor that `fit` is for would see them, with up to `most` points each."""
+    clouds = (c.numpy()[:: -(-len(c) // most)] for c in islice(simulated_clouds(task), count))
+    return [(f"simulated street {n}", _unfitted(c, fit, task)) for n, c in enumerate(clouds, 1)]
 
 
 def _unfitted(points: np.ndarray, fit: SensorFit, task: Task) -> np.ndarray:
@@ -87,6 +95,31 @@ def require_same_boxes(
                 f" and {strays} differ by more than {within.box}. Nothing was written."
             )
     return float(gaps[matches].max()) if matches.any() else None
+
+
+def require_close_boxes(pairs: Iterable[tuple[Detections, Detections]], fit: SensorFit) -> str:
+    """For int8, which moves every box a little. Each pair is PyTorch's boxes and the graph's
+    -> a line on how well they agree."""
+    gaps = [
+        gap
+        for ours, theirs in pairs
+        for gap in box_gaps(
+            in_metres(ours.take(ours.scores > _INT8_SCORE), fit), in_metres(theirs, fit)
+        ).min(1, initial=np.inf)
+    ]
+    if not gaps:
+        raise InputError(
+            f"No box in the sample clouds scores over {_INT8_SCORE}, so int8 cannot be checked."
+            " Give input= some clouds with objects. Nothing was written."
+        )
+    share = np.mean(np.less_equal(gaps, _INT8_GAP))
+    line = (
+        f"In int8, {share:.0%} of the {len(gaps)} boxes that score over {_INT8_SCORE} are within"
+        f" {_INT8_GAP} of PyTorch's."
+    )
+    if share < _INT8_SHARE:
+        raise InputError(f"{line} Use precision=fp32. Nothing was written.")
+    return line
 
 
 def _decided_by_ties(

@@ -9,8 +9,9 @@ from onnx import ModelProto
 from torch import Tensor, nn
 
 from pillars.export.checking import Runner
+from pillars.export.quantising import quantised
 from pillars.export.tracing import described, name_rows, session_of, traced
-from pillars.export.units import skipping_ground
+from pillars.export.units import GraphUnit, skipping_ground
 from pillars.network import Network
 from pillars.sensor.fit import AS_IT_IS, SensorFit
 from pillars.sensor.turns import Sector, is_repeat, sectors
@@ -21,16 +22,28 @@ OUTPUTS = ("boxes", "scores", "labels", "velocity", "rotations")
 
 
 def export_portable(
-    network: Network, fit: SensorFit = AS_IT_IS, fields: Sequence[str] | None = None
+    network: Network,
+    fit: SensorFit = AS_IT_IS,
+    fields: Sequence[str] | None = None,
+    skip_ground: bool = True,
+    calibration: Sequence[np.ndarray] | None = None,
 ) -> tuple[ModelProto, Runner]:
     """-> the model, and a function that runs it in ONNX Runtime. It takes raw clouds of `fields`:
-    by default the model's, or those without the intensity."""
+    by default the model's, or those without the intensity. With such clouds as `calibration`, its
+    convolutions are in int8."""
     network.require_static_shapes("exported")
     fields, names = fields or network.task.points.fields, output_names(network, fit)
-    graph = _Graph(skipping_ground(network), fit, fields)
+    if skip_ground:
+        converted = skipping_ground(network, tiled=calibration is None)
+    else:
+        converted = network.with_units(lambda _, unit: unit.folded())
+    graph = _Graph(converted, fit, fields)
     model = traced(graph, {"points": torch.zeros(1000, len(fields))}, names, "N", ragged=True)
     name_rows(model.graph.outputs, "M")
     proto = described(model, network.task, fit, fields)
+    if calibration is not None:
+        units = [name for name, part in graph.named_modules() if isinstance(part, GraphUnit)]
+        proto = quantised(proto, [f"{name}.weight" for name in units], calibration)
     session = session_of(proto)
 
     def run(cloud: np.ndarray) -> Detections:

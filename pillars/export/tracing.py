@@ -38,7 +38,7 @@ def traced(
     """`rows` names the first axis of the only input, if it may have any length. With `ragged`,
     sizes may depend on values."""
     shapes = None if rows is None else [{0: torch.export.Dim.DYNAMIC}]
-    with torch.no_grad(), exported_graph(ragged), _quiet(), _blaming_a_stage(module):
+    with torch.no_grad(), exported_graph(ragged), quiet(), _blaming_a_stage(module):
         program = torch.export.export(module.eval(), (*inputs.values(),), dynamic_shapes=shapes)
         names: dict[str, Any] = {"input_names": list(inputs), "output_names": list(outputs)}
         exported = torch.onnx.export(program, opset_version=opset, verbose=False, **names)
@@ -101,7 +101,7 @@ def session_of(model: ModelProto) -> Any:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """The exporter logs much that users can do nothing about, and prints graphs when it fails."""
     logging.disable(logging.CRITICAL)
     try:

@@ -1,7 +1,7 @@
 """Exporting a checkpoint to ONNX, TensorRT or Autoware."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from io import BytesIO
@@ -17,13 +17,19 @@ from pillars.export.checking import (
     DENSE_POINTS,
     FP16,
     FP32,
+    NO_BOXES,
+    Named,
     Runner,
+    require_close_boxes,
+    simulated_streets,
     in_metres,
     require_same_boxes,
     sample_clouds,
 )
 from pillars.heads.selection import keep_confident_boxes
 from pillars.inference import Detector
+from pillars.inference.calibration import CLOUDS
+from pillars.structures import Detections
 from pillars.io.files import atomic_file
 from pillars.network import Network
 from pillars.runs.clouds import CloudSettings
@@ -42,6 +48,7 @@ class ExportSettings(CloudSettings):
     output: str | None
     target: str
     precision: str | None
+    skip_ground: bool
     reference: str | None
     capacity: int | None
     candidates: int
@@ -51,8 +58,10 @@ def export(settings: ExportSettings) -> None:
     """Trace the network, check the result against PyTorch, and write it."""
     require_choice("target", settings.target, ("onnx", "tensorrt", "autoware"))
     settings.precision = settings.precision or ("fp16" if settings.target == "tensorrt" else "fp32")
-    precisions = ["fp32"] if settings.target == "onnx" else ["fp32", "fp16"]
+    precisions = ["fp32", "int8" if settings.target == "onnx" else "fp16"]
     require_choice("precision", settings.precision, precisions)
+    if settings.precision == "int8" and (settings.reference or not settings.skip_ground):
+        raise InputError("precision=int8 goes with neither reference= nor skip_ground=false.")
     require_new("reference", settings.reference)
     if sys.version_info >= (3, 15) and find_spec("onnxruntime") is None:
         raise InputError(
@@ -70,7 +79,8 @@ def export(settings: ExportSettings) -> None:
 
 def _export(settings: ExportSettings, folder: Path, name: str) -> None:
     network = settings.network()
-    items = settings.first_inputs(task := network.task, _OWN_CLOUDS)
+    task, in_int8 = network.task, settings.precision == "int8"
+    items = settings.first_inputs(task, CLOUDS if in_int8 else _OWN_CLOUDS)
     fit, fields = _built_in_fit(settings, items), list(task.points.fields)
     if items and not any("intensity" in item.cloud.fields for item in items):
         fields = [name for name in fields if name != "intensity"]
@@ -84,32 +94,20 @@ def _export(settings: ExportSettings, folder: Path, name: str) -> None:
     if settings.capacity is None:
         settings.capacity = 2**19 if network.task.points.sweeps > 1 else 2**17
     say("Tracing the network, which takes up to a minute.")
-    files, run_exported = _trace(settings, network, name, fit, fields)
-    # Autoware's files are in fp32 whatever its node is told to build them in.
-    within = FP16 if (settings.target, settings.precision) == ("tensorrt", "fp16") else FP32
-    threshold = getattr(getattr(network.head, "select", None), "score_threshold", 0)
-    most = settings.capacity if settings.target == "tensorrt" else DENSE_POINTS
-    detector, reference = Detector(network, adapt=False, fit=fit), dict[str, Any]()
-    compared = False
-    for number, (title, points) in enumerate(sample_clouds(task, own, most, fit)):
-        found, cloud = detector(points), points[:, list(map(task.points.fields.index, fields))]
-        ours, theirs = in_metres(found, fit), in_metres(run_exported(cloud), fit)
-        gap = require_same_boxes(title, ours, theirs, threshold, within)
-        compared |= gap is not None
-        closeness = f", within {gap:.0e} of PyTorch's" if gap else ""
-        say(f"  {title}: {len(cloud):,} points, {len(found)} boxes{closeness}")
-        arrays = {
-            "points": cloud,
-            "boxes": found.boxes,
-            "scores": found.scores,
-            "labels": found.labels,
-        }
-        reference |= {f"{number}/{key}": array for key, array in arrays.items()}
-    if not compared:
-        raise InputError(
-            "The model finds no box in the sample clouds, so the exported graph cannot be checked."
-            " Give input= some clouds with objects, or lower score_threshold=. Nothing was written."
-        )
+    columns = list(map(task.points.fields.index, fields))
+    usual = [cloud for _, cloud in own or simulated_streets(task, CLOUDS * in_int8, fit)]
+    calibration = [cloud[:, columns] for cloud in usual] if in_int8 else None
+    files, run = _trace(settings, network, name, fit, fields, calibration)
+    detector = Detector(network, adapt=False, fit=fit)
+
+    def both(points: np.ndarray) -> tuple[Detections, Detections]:
+        return detector(points), run(points[:, columns])
+
+    if in_int8:
+        say(require_close_boxes(map(both, usual), fit))
+    else:
+        most = settings.capacity if settings.target == "tensorrt" else DENSE_POINTS
+        reference = _check(settings, detector, both, sample_clouds(task, own, most, fit), columns)
     paths = {folder / name: content for name, content in files.items()}
     if settings.reference is not None:
         np.savez_compressed(packed := BytesIO(), **reference)
@@ -122,6 +120,37 @@ def _export(settings: ExportSettings, folder: Path, name: str) -> None:
         from pillars.export.autoware import launch_command
 
         say(f"The model's sweeps take effect only with both paths: {launch_command(folder)}")
+
+
+def _check(
+    settings: ExportSettings,
+    detector: Detector,
+    both: Callable[[np.ndarray], tuple[Detections, Detections]],
+    clouds: Iterable[Named],
+    columns: Sequence[int],
+) -> dict[str, Any]:
+    """`both` gives PyTorch's boxes and the graph's -> the arrays of a reference file."""
+    # Autoware's files are in fp32 whatever its node is told to build them in.
+    within = FP16 if (settings.target, settings.precision) == ("tensorrt", "fp16") else FP32
+    threshold = getattr(getattr(detector.network.head, "select", None), "score_threshold", 0)
+    compared, reference = False, dict[str, Any]()
+    for number, (title, points) in enumerate(clouds):
+        found, exported = both(points)
+        ours, theirs = (in_metres(each, detector.stated) for each in (found, exported))
+        gap = require_same_boxes(title, ours, theirs, threshold, within)
+        compared |= gap is not None
+        closeness = f", within {gap:.0e} of PyTorch's" if gap else ""
+        say(f"  {title}: {len(points):,} points, {len(found)} boxes{closeness}")
+        arrays = {
+            "points": points[:, columns],
+            "boxes": found.boxes,
+            "scores": found.scores,
+            "labels": found.labels,
+        }
+        reference |= {f"{number}/{key}": array for key, array in arrays.items()}
+    if not compared:
+        raise InputError(NO_BOXES)
+    return reference
 
 
 def _built_in_fit(settings: ExportSettings, items: Sequence[Input]) -> SensorFit:
@@ -145,7 +174,7 @@ def _built_in_fit(settings: ExportSettings, items: Sequence[Input]) -> SensorFit
 
 
 def _trace(
-    settings: ExportSettings, network: Network, name: str, fit: SensorFit, fields: Sequence[str]
+    settings: ExportSettings, network: Network, name: str, fit: SensorFit, fields: Sequence[str], calibration: Sequence[np.ndarray] | None,
 ) -> tuple[dict[str, bytes], Runner]:
     """Imports only now, so that a missing extra or a bad setting is reported at once."""
     from pillars.export import autoware, portable, tensorrt
@@ -162,5 +191,5 @@ def _trace(
     else:
         if settings.adapt:
             keep_confident_boxes(network.head, _ROOM)
-        model, run_exported = portable.export_portable(network, fit, fields)
+        model, run_exported = portable.export_portable(network, fit, fields, settings.skip_ground, calibration)
     return {name: model.SerializeToString()}, run_exported

@@ -42,7 +42,7 @@ EXPORT = ["export", "checkpoint=model.ckpt", "input=scan.npy", "output=out/model
 @pytest.mark.parametrize("name", MODELS)
 def test_one_file_gives_the_detectors_boxes(run, name):
     cloud = fitted_checkpoint(SHIFTED, *MODELS[name])
-    run(*EXPORT)
+    run(*EXPORT, f"skip_ground={name != 'multiview'}")
     assert [path.name for path in Path("out").iterdir()] == ["model.onnx"]
     onnx.checker.check_model(model := onnx.load("out/model.onnx"), full_check=True)
     assert [opset.domain for opset in model.opset_import] == [""]
@@ -162,3 +162,21 @@ def test_the_example_runs_a_model_that_was_trained_on_pcd_files(run, folder):
     command = [sys.executable, REPOSITORY / "examples/run_onnx.py", "m.onnx"]
     first, second = (subprocess.check_output([*command, file]) for file in (scan, "scan.bin"))
     assert first and first == second
+
+
+@pytest.mark.slow
+def test_an_int8_file_keeps_most_of_the_released_weights_boxes(run, refused, data, imported):
+    Path("scans").mkdir()
+    train, val = (reader_of("kitti", data / "kitti", split) for split in ("train", "val"))
+    for index in range(4, 108, 26):
+        train.points(index).tofile(f"scans/{index}.bin")
+    settings = ["export", f"checkpoint={imported}", "input=scans", "precision=int8"]
+    assert "In int8" in run(*settings, "output=m.onnx")
+    assert Path("m.onnx").stat().st_size < 0.5 * imported.stat().st_size + 5e6
+    session = onnxruntime.InferenceSession("m.onnx")
+    clouds = [val.points(index) for index in range(2, 50, 6)]
+    expected = Detector.load(imported)(clouds)
+    found = [Detections(*session.run(None, {"points": cloud}), ()) for cloud in clouds]
+    errors = box_errors(expected, found)
+    assert len(errors) > 50 and (errors <= 0.3).mean() > 0.85 and np.median(errors) > 1e-3
+    assert "reference=" in refused(*settings, "reference=r.npz")

@@ -206,3 +206,14 @@ def test_a_full_disk_leaves_the_boxes_so_far(refused, predict, tiny_run, clouds,
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert len(_boxes("out")) == 2 and not list(Path("out").glob("*.png"))
+
+
+def test_one_scan_is_served_before_the_networks_kernels_are_compiled(run, tmp_path):
+    fitted_checkpoint()
+    command = ["predict", "checkpoint=model.ckpt", "input=scan.npy", "pictures=false"]
+    finish(start(*command, "output=first", NUMBA_CACHE_DIR=str(tmp_path / "kernels")))
+    run(*command, "output=later")
+    compiled = {path.name.partition(".")[0] for path in Path("kernels").rglob("*.nbi")}
+    assert compiled <= {"ground"}
+    (first,), (later,) = (read_boxes(Path(f, "boxes.json")).values() for f in ("first", "later"))
+    assert len(first) and first.boxes == pytest.approx(later.boxes, abs=1e-3)
