@@ -24,14 +24,19 @@ def each_in_a_folder(*measurements):
             by_name[name](Path(scratch))
 
 
-def median_seconds(function, inputs):
-    """Of one call for each input, after one to warm up."""
+def seconds_of(function, inputs):
+    """Of one call for each input."""
     seconds = []
-    for value in [inputs[0], *inputs]:
+    for value in inputs:
         start = time.perf_counter()
         function(value)
         seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds[1:])
+    return seconds
+
+
+def median_seconds(function, inputs):
+    """Of one call for each input, after one to warm up."""
+    return statistics.median(seconds_of(function, [inputs[0], *inputs])[1:])
 
 
 def compare(what, peer, theirs, ours):

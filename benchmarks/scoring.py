@@ -28,7 +28,8 @@ def kitti(folder):
     root = folder / "kitti-labels"
     results = shutil.copytree(root / "results/mmdet3d", folder / "results/data")
     places = ["dataset=kitti", f"dataset.root={root}", f"cache={folder}/cache"]
-    seconds, _ = pillars("evaluate", *places, f"results={results}", f"output={folder}/scores")
+    for number in range(2):  # the first may compile
+        seconds, _ = pillars("evaluate", *places, f"results={results}", f"output={folder}/{number}")
     print(f"KITTI val, the whole `pillars evaluate`, imports and report included: {seconds:.1f} s")
     settings = load_settings(*places)
 
@@ -44,7 +45,9 @@ def kitti(folder):
         subprocess.run(
             [program, root / "training/label_2", results.parent], capture_output=True, check=True
         )
-        compare("KITTI val, files to scores", "the evaluator", time.perf_counter() - start, ours)
+        theirs = time.perf_counter() - start
+        compare("KITTI val, files to scores", "the evaluator", theirs, ours)
+        compare("KITTI val, the whole command", "the evaluator", theirs, seconds)
     else:
         print(f"KITTI val, files to scores: {ours:.2f} s. Set KITTI_EVALUATOR to compare.")
 

@@ -18,26 +18,6 @@ from pillars import Detector, load_settings, read_points
 from pillars.cpu.allocator import keep_freed_memory
 
 
-def start(folder):
-    released_checkpoint(folder / "model.ckpt").save()
-    scan = DATA / "kitti/training/velodyne/000008.bin"
-    predict = ["predict", f"checkpoint={folder}/model.ckpt", f"input={scan}"]
-    commands = {
-        "--help": ["--help"],
-        "list": ["list"],
-        "the very first predict": predict,
-        "a later one": predict,
-    }
-    for name, arguments in commands.items():
-        begin, environment = (
-            time.perf_counter(),
-            os.environ | {"NUMBA_CACHE_DIR": f"{folder}/numba"},
-        )
-        command = [sys.executable, "-m", "pillars", *arguments]
-        subprocess.run(command, check=True, capture_output=True, env=environment, cwd=folder)
-        print(f"{name}: {time.perf_counter() - begin:.1f} s", flush=True)
-
-
 def commands(folder):
     released_checkpoint(folder / "model.ckpt").save()
     (folder / "clouds").mkdir()
@@ -137,4 +117,4 @@ def _show(name, detector, cloud):
 
 
 if __name__ == "__main__":
-    each_in_a_folder(start, commands, sizes, calls, inspecting, reading)
+    each_in_a_folder(commands, sizes, calls, inspecting, reading)

@@ -83,7 +83,7 @@ def _run(options: argparse.Namespace) -> int:
 
 def _load_libraries() -> None:
     """Their objects live as long as the process. Searching them for garbage, on the way in and
-    again on the way out, takes a third as long as the imports do."""
+    again on the way out, would add a third to the time of the imports."""
     gc.disable()
     try:
         for name in ("torch", "numba", "hydra"):

@@ -14,8 +14,9 @@ from pillars.checkpoint import Checkpoint
 from pillars.cli import main
 from pillars.datamodules.folder.files import FolderFiles
 from pillars.geometry.poses import rotation_matrices
+from pillars.io.boxes_json import read_boxes
 from pillars.viz.gallery import Gallery
-from tests.helpers import assert_same_boxes, cloud, fitted_checkpoint
+from tests.helpers import assert_same_boxes, cloud, finish, fitted_checkpoint, start
 from tests.io.test_points import write_las
 from tests.scenes import put
 
