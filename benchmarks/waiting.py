@@ -1,9 +1,5 @@
 """What else users wait for, and how time and memory grow. Name some to run only those."""
 
-import os
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import laspy
@@ -11,7 +7,6 @@ import numpy as np
 import trimesh
 
 from benchmarks.measure import each_in_a_folder, median_seconds, pillars
-from benchmarks.peers import DATA
 from benchmarks.peers.serve import peak_gigabytes
 from benchmarks.real import KITTI, full_kitti_cloud, kitti_clouds, released_checkpoint, ten_sweeps
 from pillars import Detector, load_settings, read_points

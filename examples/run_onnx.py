@@ -5,9 +5,12 @@ python run_onnx.py model.onnx reference.npz    compares them with those saved at
 """
 
 import json
+import os
 import sys
 
 import numpy as np
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is read as the runtime starts
 import onnxruntime
 
 TOLERANCE, LEAST_SCORE = 2e-3, 0.3

@@ -20,22 +20,22 @@ from pillars.export.checking import (
     NO_BOXES,
     Named,
     Runner,
-    require_close_boxes,
-    simulated_streets,
     in_metres,
+    require_close_boxes,
     require_same_boxes,
     sample_clouds,
+    simulated_streets,
 )
 from pillars.heads.selection import keep_confident_boxes
 from pillars.inference import Detector
 from pillars.inference.calibration import CLOUDS
-from pillars.structures import Detections
 from pillars.io.files import atomic_file
 from pillars.network import Network
 from pillars.runs.clouds import CloudSettings
 from pillars.runs.feeding import Input
 from pillars.runs.folders import new_folder, require_new
 from pillars.sensor.fit import AS_IT_IS, SensorFit
+from pillars.structures import Detections
 
 _OWN_CLOUDS = 4
 _ROOM = 4096  # candidates of a class group in one view, which is some hundreds of objects
@@ -174,7 +174,12 @@ def _built_in_fit(settings: ExportSettings, items: Sequence[Input]) -> SensorFit
 
 
 def _trace(
-    settings: ExportSettings, network: Network, name: str, fit: SensorFit, fields: Sequence[str], calibration: Sequence[np.ndarray] | None,
+    settings: ExportSettings,
+    network: Network,
+    name: str,
+    fit: SensorFit,
+    fields: Sequence[str],
+    calibration: Sequence[np.ndarray] | None,
 ) -> tuple[dict[str, bytes], Runner]:
     """Imports only now, so that a missing extra or a bad setting is reported at once."""
     from pillars.export import autoware, portable, tensorrt
@@ -191,5 +196,7 @@ def _trace(
     else:
         if settings.adapt:
             keep_confident_boxes(network.head, _ROOM)
-        model, run_exported = portable.export_portable(network, fit, fields, settings.skip_ground, calibration)
+        model, run_exported = portable.export_portable(
+            network, fit, fields, settings.skip_ground, calibration
+        )
     return {name: model.SerializeToString()}, run_exported

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -180,3 +181,10 @@ def test_an_int8_file_keeps_most_of_the_released_weights_boxes(run, refused, dat
     errors = box_errors(expected, found)
     assert len(errors) > 50 and (errors <= 0.3).mean() > 0.85 and np.median(errors) > 1e-3
     assert "reference=" in refused(*settings, "reference=r.npz")
+
+
+def test_onnx_runtime_starts_with_its_telemetry_off():
+    script = "import os, sys, pillars.runs.export; assert 'onnxruntime' not in sys.modules;"
+    script += "print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    plain = {key: value for key, value in os.environ.items() if not key.startswith("ORT_")}
+    assert subprocess.check_output([sys.executable, "-c", script], env=plain).strip() == b"1"
