@@ -29,26 +29,25 @@ def quantised(
             path,
             path,
             SimpleNamespace(get_next=lambda: next(inputs, None)),
-            op_types_to_quantize=["Gemm", "Relu", *_GATHERING],
+            op_types_to_quantize=["Gemm", *_GATHERING],
             nodes_to_quantize=nodes,
             activation_type=QuantType.QUInt8,
             per_channel=True,
             reduce_range=True,  # without VNNI, sums of two 8-bit products saturate
+            # The next layer rounds its own input, and the head takes floats.
+            extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm"]},
         )
         return onnx.load(path)
 
 
 def _layer_nodes(model: ModelProto, weights: Collection[str]) -> list[str]:
-    """Each product, the gathering before it and the ReLU after it. Coordinates and indices must
-    stay as they are."""
+    """Each product, and the gathering before it. Coordinates must stay as they are."""
     nodes = model.graph.node
     makers = {node.output[0]: node for node in nodes}
     chosen = [node for node in nodes if node.op_type == "Gemm" and node.input[1] in weights]
-    products = {node.output[0] for node in chosen}
     for node in list(chosen):
         for kind in _GATHERING:
             if (node := makers[node.input[0]]).op_type != kind:
                 break
             chosen.append(node)
-    chosen += [node for node in nodes if node.op_type == "Relu" and node.input[0] in products]
     return [node.name for node in chosen]
