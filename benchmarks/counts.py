@@ -12,13 +12,12 @@ from copy import deepcopy
 import numpy as np
 import torch
 
-from benchmarks.peers import DATA
+from benchmarks.pretend import TOOLS, ProductsInFp32
 from benchmarks.real import ten_sweeps
 from pillars import Batch, Detector, Frame, Objects, load_settings
 from pillars.cpu.allocator import keep_freed_memory
 from pillars.layers.norm import synchronise
 
-TOOLS = DATA.parent / "gpu"
 _BOXES, _PASSING = 60, 600  # labels in a frame; scores above the threshold
 
 
@@ -36,7 +35,7 @@ def batch_for(task, size):
 
 def step(network, batch, pretend_cuda, ranks):
     """In bf16, without the optimiser."""
-    with pretend_cuda(ranks=ranks) as gpu:
+    with ProductsInFp32(), pretend_cuda(ranks=ranks) as gpu:
         network.to("cuda")
         synchronise(network)
         gpu.reset()

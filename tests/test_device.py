@@ -7,8 +7,8 @@ import threading
 import pytest
 import torch
 
-from benchmarks.counts import TOOLS
 from benchmarks.peers import REPOSITORY
+from benchmarks.pretend import TOOLS
 from pillars import Detector, InputError
 from pillars.device import cuda_mode
 from pillars.heads import AnchorHead
@@ -23,7 +23,7 @@ def pretend(data):
         pytest.skip(f"needs {TOOLS} and a CUDA build of torch")
     if torch.cuda.is_available():
         pytest.skip("there is a real GPU")
-    return lambda *arguments: start(*arguments, launcher=[TOOLS / "run_cli.py"], PYTHONPATH=PATHS)
+    return lambda *arguments: start(*arguments, launcher=["-m", "benchmarks.pretend"])
 
 
 @pytest.mark.slow

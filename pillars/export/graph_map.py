@@ -4,6 +4,7 @@ It is laid out as a `CompactMap` is. The empty scene is the same in every frame,
 numpy arrays, which are worked out while the graph is traced and become its constants.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from pillars.sparse.layout import Ground, joined_ground
 
 
 class GraphMap(CompactMap):
-    """One frame. `index` is (H, W): the row of each cell, counting the (G, C) `ground_rows` first
+    """`index` is (B, H, W): the row of each cell, counting the (G, C) `ground_rows` first
     and then the (L, C) `rows`."""
 
     def __init__(
@@ -30,26 +31,26 @@ class GraphMap(CompactMap):
         if isinstance(bev, GraphMap) and bev.tensor is None:
             return bev
         if isinstance(bev, SparseMap):
-            rows, (_, height, width) = bev.features, bev.shape
+            rows, shape = bev.features, bev.shape
             # The first cell is always live, so that no runtime meets an empty list.
-            index = F.pad(torch.zeros(height * width, dtype=torch.int32), (1, 0), value=1)
+            index = F.pad(torch.zeros(math.prod(shape), dtype=torch.int32), (1, 0), value=1)
             numbers = torch.arange(2, rows.shape[0] + 2, dtype=torch.int32)
             index, rows = index.scatter(0, bev.cells, numbers)[:-1], F.pad(rows, (0, 0, 1, 0))
         else:
-            height, width = (bev := densify(bev)).shape[2:]
-            rows = bev.permute(0, 2, 3, 1).flatten(0, 2)
-            index = torch.arange(1, height * width + 1, dtype=torch.int32)
+            cells = densify(bev).permute(0, 2, 3, 1)
+            rows, shape = cells.flatten(0, 2), (cells.shape[0], cells.shape[1], cells.shape[2])
+            index = torch.arange(1, math.prod(shape) + 1, dtype=torch.int32)
         zeros = np.zeros((1, rows.shape[1]), np.float32)
-        return cls(rows, index.view(height, width), Ground.of_one_row(height, width), zeros)
+        return cls(rows, index.view(shape), Ground.of_one_row(*shape[1:]), zeros)
 
-    @classmethod
     def on_ground(
-        cls, rows: Tensor, cells: Tensor, ground: Ground, ground_rows: np.ndarray
+        self, rows: Tensor, cells: Tensor, ground: Ground, ground_rows: np.ndarray
     ) -> "GraphMap":
-        """`rows` are those of the (L,) live `cells`."""
+        """Another map of the same frames. `rows` are those of its (L,) live `cells`."""
         numbers = torch.arange(cells.shape[0], dtype=torch.int32) + ground.count
-        index = torch.from_numpy(ground.index.ravel()).scatter(0, cells, numbers)
-        return cls(rows, index.view(ground.index.shape), ground, ground_rows)
+        index = torch.from_numpy(ground.index).repeat(self.shape[0], 1, 1)
+        index = index.flatten().scatter(0, cells, numbers).view(index.shape)
+        return GraphMap(rows, index, ground, ground_rows)
 
     @classmethod
     def join(cls, maps: Sequence[Any]) -> "GraphMap":
@@ -58,7 +59,7 @@ class GraphMap(CompactMap):
         ground_rows = np.hstack([bev.ground_rows[bev.ground.index.take(examples)] for bev in maps])
         cells = positions(torch.stack([bev.live() for bev in maps]).sum(0))
         rows = torch.cat([bev.gathered(bev.index.flatten()[cells]) for bev in maps], 1)
-        return cls.on_ground(rows, cells, ground, ground_rows)
+        return maps[0].on_ground(rows, cells, ground, ground_rows)
 
     @classmethod
     def summed(cls, maps: Sequence[Any], weights: Sequence[Tensor], bias: Tensor) -> Tensor:
@@ -70,11 +71,11 @@ class GraphMap(CompactMap):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return 1, self.ground_rows.shape[1], *self.ground.index.shape
+        return self.index.shape[0], self.ground_rows.shape[1], *self.ground.index.shape
 
     def live(self) -> Tensor:
-        """(1, 1, H, W) ones and zeros."""
-        return (self.index >= self.ground.count).float()[None, None]
+        """(B, 1, H, W) ones and zeros."""
+        return (self.index >= self.ground.count).float()[:, None]
 
     def ground_tensor(self) -> Tensor:
         return torch.from_numpy(self.ground_rows)
@@ -87,7 +88,7 @@ class GraphMap(CompactMap):
     def dense(self) -> Tensor:
         if self.tensor is not None:
             return self.tensor
-        return self.gathered(self.index[None]).permute(0, 3, 1, 2)
+        return self.gathered(self.index).permute(0, 3, 1, 2)
 
     def at(self, cells: Tensor) -> Tensor:
         bev = self.of(self)

@@ -1,6 +1,6 @@
 """One graph from any number of points to final boxes, in standard operators."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -94,7 +94,7 @@ class _Graph(nn.Module):
             slots = detected(self.network, points)
             found = _rows_where(slots.filled[0], slots.boxes[0], slots.scores[0], slots.labels[0])
         else:
-            views = [self._view(points, sector) for sector in sectors(task, self.fit.turns or 1)]
+            views = self._views(points, sectors(task, self.fit.turns or 1))
             found = [torch.cat(column) for column in zip(*views, strict=True)]
             found = _rows_where(~is_repeat(found, found), *found[:3])
         # With a last score of -1, since a runtime need not sort an empty list.
@@ -102,13 +102,22 @@ class _Graph(nn.Module):
         boxes, scores, labels = (column.index_select(0, order) for column in found)
         return final_outputs(boxes, scores, labels, self.fit)
 
-    def _view(self, points: Tensor, sector: Sector) -> list[Tensor]:
-        seen, needed = sector.view(points)
-        slots = detected(self.network, torch.where(needed[:, None], seen, torch.nan))
-        boxes, owned = sector.back(slots.boxes[0])
-        scores, labels = slots.scores[0], slots.labels[0]
-        kept = slots.filled[0] & owned & needed.any()
-        return _rows_where(kept, boxes, scores, labels, 0 * labels + sector.number)
+    def _views(self, points: Tensor, turns: Sequence[Sector]) -> Iterator[list[Tensor]]:
+        """They go through the network as one batch, so that it is traced once."""
+        seen, needed = zip(*(sector.view(points) for sector in turns), strict=True)
+        rows = torch.cat(needed).nonzero()[:, 0]
+        frames = torch.cat(
+            [torch.full_like(own, n, dtype=torch.long) for n, own in enumerate(needed)]
+        )
+        # Again one row that is left out.
+        every = F.pad(torch.cat(seen).index_select(0, rows), (0, 0, 0, 1), value=torch.nan)
+        frames = F.pad(frames.index_select(0, rows), (0, 1), value=len(turns) - 1)
+        slots = self.network.detect(every, frames, len(turns))
+        for frame, sector in enumerate(turns):
+            boxes, owned = sector.back(slots.boxes[frame])
+            scores, labels = slots.scores[frame], slots.labels[frame]
+            kept = slots.filled[frame] & owned & needed[frame].any()
+            yield _rows_where(kept, boxes, scores, labels, 0 * labels + sector.number)
 
 
 def _rows_where(mask: Tensor, *columns: Tensor) -> list[Tensor]:

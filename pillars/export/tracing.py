@@ -13,7 +13,6 @@ from typing import Any
 import onnxruntime
 import torch
 from onnx import ModelProto
-from onnx_ir.passes import common as passes
 from onnxscript import ir
 from torch import Tensor, nn
 
@@ -44,7 +43,6 @@ def traced(
         exported = torch.onnx.export(program, opset_version=opset, verbose=False, **names)
     assert exported is not None
     model = exported.model
-    passes.DeduplicateHashedInitializersPass()(model)  # each turn has the same constants
     if rows is not None:
         name_rows(model.graph.inputs, rows)
     for node in ir.traversal.RecursiveGraphIterator(model.graph):

@@ -48,7 +48,7 @@ class GraphUnit(nn.Module):
         neighbours = _window_entries(bev.index, cells, self.window, live.shape[2:])
         rows = bev.gathered(neighbours).view(-1, self.weight.shape[1])
         rows = F.linear(rows, self.weight, self.bias).relu()
-        return GraphMap.on_ground(rows, cells, ground, ground_rows)
+        return bev.on_ground(rows, cells, ground, ground_rows)
 
     def _upsampled(self, bev: GraphMap) -> GraphMap:
         if (factor := self.factor) == 1:
@@ -90,8 +90,8 @@ class TiledUnit(GraphUnit):
         numbers = torch.arange(tiles.shape[0], dtype=torch.int32) + ground.count
         firsts = torch.zeros(mask.numel(), dtype=torch.int32).scatter(0, tiles, numbers)
         steps = torch.arange(_TILE**2, dtype=torch.int32) * tiles.shape[0]
-        index = _spread(firsts.view(mask.shape[2:]), steps, _TILE)[:height, :width]
-        index = torch.where(live[0, 0] > 0, index, torch.from_numpy(ground.index))
+        index = _spread(firsts.view(mask[:, 0].shape), steps, _TILE)[:, :height, :width]
+        index = torch.where(live[:, 0] > 0, index, torch.from_numpy(ground.index))
         return GraphMap((rows + self.bias).relu(), index, ground, ground_rows)
 
 
@@ -118,21 +118,22 @@ def graph_unit(unit: ConvUnit, tiled: bool = True) -> nn.Module:
 
 
 def _window_entries(index: Tensor, places: Tensor, window: Window, shape: torch.Size) -> Tensor:
-    """(L,) places among `shape` windows -> the (L, size * size) entries of (H, W) `index` in them,
-    and -1 outside it."""
+    """(L,) places among the windows, `shape` to a frame -> the (L, size * size) entries of
+    (B, H, W) `index` in them, and -1 outside it."""
     size, stride, padding = window
     below, right = (
         max((count - 1) * stride + size - side - padding, 0)
-        for count, side in zip(shape, index.shape, strict=True)
+        for count, side in zip(shape, index.shape[1:], strict=True)
     )
     index = F.pad(index, [padding, right, padding, below], value=-1)
-    width = index.shape[1]
+    _, height, width = index.shape
     starts = places * stride + places // shape[1] * ((width - shape[1]) * stride)
+    starts = starts + places // shape.numel() * ((height - shape[0] * stride) * width)
     taps = torch.from_numpy(np.add.outer(np.arange(size) * width, np.arange(size)).ravel())
     return index.flatten().gather(0, (starts[:, None] + taps).flatten()).view(-1, size * size)
 
 
 def _spread(firsts: Tensor, steps: Tensor, side: int) -> Tensor:
-    """Each of (H, W) `firsts` becomes a square of itself plus the (side * side,) `steps`."""
-    squares = firsts[:, None, :, None] + steps.view(side, 1, side)
-    return squares.reshape(firsts.shape[0] * side, -1)
+    """Each of (B, H, W) `firsts` becomes a square of itself plus the (side * side,) `steps`."""
+    squares = firsts[:, :, None, :, None] + steps.view(side, 1, side)
+    return squares.reshape(firsts.shape[0], firsts.shape[1] * side, -1)

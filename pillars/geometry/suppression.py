@@ -15,6 +15,7 @@ from pillars.geometry.overlap import paired_iou
 
 KINDS = ("rotated", "aligned", "unturned", "circle")
 STATIC_ROUNDS = 16  # each settles one more link of a chain of clashing boxes
+_LEAST_LIMIT = 1e-6  # in fp32, a smaller IoU cannot be told from none
 
 
 def nms(
@@ -32,7 +33,7 @@ def nms(
     if kind == "aligned":
         boxes = enclosing_boxes(boxes)
     limits = thresholds if isinstance(thresholds, Tensor) else constant(thresholds, boxes)
-    limits = limits.expand(boxes.shape[0], -1)
+    limits = limits.clamp(min=_LEAST_LIMIT).expand(boxes.shape[0], -1)
     if not _has_kernel(boxes):
         return fixed_point_nms(boxes, scores, kind == "circle", limits)
     ranked, order = scores.transpose(1, 2).contiguous().sort(dim=2, descending=True, stable=True)

@@ -73,8 +73,9 @@ class Video:
             self._file = av.open(str(self.path), "w")
             options = {"preset": "ultrafast", "crf": "27"}
             self._stream = stream = self._file.add_stream("libx264", 10, options)
-            stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
-            stream.time_base = stream.codec_context.time_base = _TICK
+            codec = stream.codec_context
+            codec.width, codec.height, codec.pix_fmt = width, height, "yuv420p"
+            stream.time_base = codec.time_base = _TICK
         frame = av.VideoFrame.from_ndarray(
             np.asarray(image.convert("RGB"))[:height, :width], "rgb24"
         )

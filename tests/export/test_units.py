@@ -19,7 +19,7 @@ def unit_of(conv):
 @torch.no_grad()
 def test_tiles_and_all_that_a_head_does_equal_the_dense_layers(padding, pillars):
     torch.manual_seed(pillars)
-    bev = SparseMap(torch.randn(pillars, 64), torch.randperm(180)[:pillars], (1, 10, 18))
+    bev = SparseMap(torch.randn(pillars, 64), torch.randperm(360)[:pillars], (2, 10, 18))
     wide, down, up = (
         unit_of(nn.Conv2d(64, 80, 3, padding=padding)),
         unit_of(nn.Conv2d(80, 8, 3, 2, 1)),

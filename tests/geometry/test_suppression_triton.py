@@ -18,8 +18,7 @@ def crowd(seed, count=100):
 
 
 def on_the_cpu(boxes, scores, kind, thresholds):
-    """It works in fp64. In fp32 an IoU under a millionth cannot be told from none."""
-    return nms(boxes, scores, kind, [max(each, 1e-6) for each in thresholds])[0]
+    return nms(boxes, scores, kind, thresholds)[0]
 
 
 def in_the_interpreter():

@@ -85,9 +85,7 @@ def assert_every_path_is_right(layers, width):
             bev = SparseMap(bev.features.detach(), bev.cells, bev.shape)
             expected = layers.eval()(densify(bev))
             torch.testing.assert_close(densify(fast(compact(bev))), expected, rtol=1e-4, atol=1e-4)
-            own = bev.cells < SHAPE[1] * SHAPE[2]  # a graph takes one frame
-            bev = SparseMap(bev.features[own], bev.cells[own], (1, *SHAPE[1:]))
-            found, expected = densify(exported(GraphMap.of(bev))), layers(densify(bev))
+            found = densify(exported(GraphMap.of(bev)))
             torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
 
 
