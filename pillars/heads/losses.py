@@ -87,7 +87,7 @@ def overlap_loss(logits: Tensor, ious: Tensor) -> Tensor:
 
 def known_errors(predicted: Tensor, target: Tensor) -> Tensor:
     """Their difference; zero where the target is NaN, as an unknown velocity is."""
-    return torch.where(target.isnan(), 0, predicted - target.nan_to_num())
+    return torch.where(target.isnan(), 0, predicted - target)
 
 
 def distance_iou_loss(found: Tensor, truth: Tensor) -> Tensor:
