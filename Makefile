@@ -64,8 +64,8 @@ peers: .venv-runtimes/installed
 kits: .venv-kits/installed
 .venv-kits/installed:
 	"$(KITS_PYTHON)" -m venv .venv-kits
-	.venv-kits/bin/python $(PIP) tensorflow-cpu==2.13.1 protobuf==3.20.3 nuscenes-devkit==1.2.0 \
-		motmetrics==1.4.0 'pandas<2.1'
+	.venv-kits/bin/python $(PIP) --no-compile tensorflow-cpu==2.13.1 protobuf==3.20.3 \
+		nuscenes-devkit==1.2.0 motmetrics==1.4.0 'pandas<2.1'
 	.venv-kits/bin/python $(PIP) --no-deps waymo-open-dataset-tf-2-12-0==1.6.7
 	touch $@
 
@@ -73,7 +73,7 @@ kits: .venv-kits/installed
 spconv: .venv-spconv/installed
 .venv-spconv/installed:
 	"$(KITS_PYTHON)" -m venv .venv-spconv
-	.venv-spconv/bin/python $(PIP) spconv==2.3.8 torch==2.13.0
+	.venv-spconv/bin/python $(PIP) --no-compile spconv==2.3.8 torch==2.13.0
 	touch $@
 
 # mmdetection3d on the CPU, for benchmarks and as a test oracle. It needs micromamba.
@@ -81,5 +81,5 @@ mmdet3d: .venv-mmdet3d/installed
 .venv-mmdet3d/installed:
 	micromamba create --quiet -y -p "$(CURDIR)/.venv-mmdet3d" -c conda-forge python=3.10 \
 		'mmcv=2.1.0=cpu*' 'pytorch=2.1.*=cpu*' 'torchvision=*=cpu*' 'numpy<2' pip
-	.venv-mmdet3d/bin/python $(PIP) mmdet3d==1.4.0 mmdet==3.3.0 'numpy<2'
+	.venv-mmdet3d/bin/python $(PIP) --no-compile mmdet3d==1.4.0 mmdet==3.3.0 'numpy<2'
 	touch $@

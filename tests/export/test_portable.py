@@ -174,7 +174,8 @@ def test_an_int8_file_keeps_most_of_the_released_weights_boxes(run, refused, dat
         train.points(index).tofile(f"scans/{index}.bin")
     settings = ["export", f"checkpoint={imported}", "input=scans", "precision=int8"]
     assert "In int8" in run(*settings, "output=m.onnx")
-    assert Path("m.onnx").stat().st_size < 0.5 * imported.stat().st_size + 5e6
+    bytewise = [t for t in onnx.load("m.onnx").graph.initializer if t.data_type == t.INT8]
+    assert sum(len(tensor.dims) == 2 for tensor in bytewise) == 19  # every convolution's weight
     session = onnxruntime.InferenceSession("m.onnx")
     clouds = [val.points(index) for index in range(2, 50, 6)]
     expected = Detector.load(imported)(clouds)
