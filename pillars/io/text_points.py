@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,6 +21,7 @@ TEXT_SUFFIXES = (".xyz", ".pts", ".asc", *TABLE_SUFFIXES)
 _HEAD = 4096  # characters, in which the first point must lie
 _LARGE = 2**15  # bytes; more than one frame's boxes take
 _MOST_BYTES = 2**31
+_FIELDS = ("x", "y", "z", "intensity")  # text in one of these is a fault
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 # ParaView's, as VeloView and LidarView save them, and the like.
 _AXIS = re.compile(
@@ -38,15 +39,22 @@ class _Table:
     separator: str | None
     width: int
     names: list[str] | None
+    words: list[int]  # the columns of text, such as remarks
 
     @classmethod
     def of(cls, head: str) -> Self | None:
+        """Under a header, the points start at the first line with a number in most cells."""
         lines = head.split("\n")
         for start, line in enumerate(lines):
             for separator in (";", "\t", None, ","):
-                cells = _cells(line, separator)
-                if len(cells) >= 3 and all(map(_NUMBER.fullmatch, cells)):
-                    return cls(start, separator, len(cells), _names(lines[:start], separator))
+                if len(cells := _cells(line, separator)) < 3:
+                    continue
+                words = [n for n, cell in enumerate(cells) if not _NUMBER.fullmatch(cell)]
+                if 2 * len(words) > len(cells):
+                    continue
+                names = _names(lines[:start], separator)
+                if not words or len(names or ()) == len(cells):
+                    return cls(start, separator, len(cells), names, words)
         return None
 
 
@@ -59,6 +67,8 @@ def holds_points(path: Path) -> bool:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             if (table := _Table.of(file.read(_HEAD))) is None:
                 return False
+        if table.words and not is_large:
+            return False
         if table.names is None:
             return table.width <= (7 if is_large else 6)
         has_class = any(map(_OF_CLASSES.search, table.names))
@@ -70,7 +80,7 @@ def read_text_points(path: Path) -> tuple[np.ndarray, Sequence[str] | None]:
     """-> (N, D) values, and the names in the header if there is one."""
     if path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path} is over 2 GB of text. Cut it into tiles, or save it as LAZ.")
-    text = read_text(path)
+    text = read_text(path).replace("\N{MINUS SIGN}", "-")
     if not text.strip():
         return np.zeros((0, 4)), None
     if (table := _Table.of(text[:_HEAD])) is None:
@@ -78,14 +88,17 @@ def read_text_points(path: Path) -> tuple[np.ndarray, Sequence[str] | None]:
     body = text.split("\n", table.start)[-1].replace('"', "")
     if table.separator != ",":
         body = body.replace(",", ".")
-    # With spaces for separators, a spreadsheet's empty rows and cells at the end vanish.
-    body = body.replace(table.separator or " ", " ")
-    with reading(path, "table of points"):
-        values = np.loadtxt(io.StringIO(body), ndmin=2)
-    require_point_count(path, len(values))
     if table.names is not None and len(table.names) != table.width:
         raise InputError(f"{path} has {len(table.names)} titles for {table.width} columns.")
-    return values, table.names
+    words = [n for n in table.words if table.names and table.names[n] not in _FIELDS]
+    used = [n for n in range(table.width) if n not in words]
+    if not words:  # with spaces for separators, a spreadsheet's empty rows and last cells vanish
+        body = body.replace(table.separator or " ", " ")
+    columns: Any = {"delimiter": table.separator, "usecols": used} if words else {}
+    with reading(path, "table of points"):
+        values = np.loadtxt(io.StringIO(body), ndmin=2, **columns)
+    require_point_count(path, len(values))
+    return values, table.names and [table.names[n] for n in used]
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
