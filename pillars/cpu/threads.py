@@ -8,12 +8,14 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import psutil
 import torch
 
 _WINDOW = 0.1  # seconds; the system counts a core's time in hundredths
+_watching: ContextVar["FreeCores | None"] = ContextVar("watching", default=None)
 
 
 class _Usage(NamedTuple):
@@ -29,6 +31,10 @@ class FreeCores:
         self._last = _usage()
         self._free = self._last.cores
 
+    @property
+    def total(self) -> int:
+        return self._last.cores
+
     def count(self) -> int:
         """Since the last look, and at least 1."""
         if time.monotonic() - (last := self._last).time >= _WINDOW:
@@ -39,15 +45,22 @@ class FreeCores:
 
     @contextmanager
     def limiting_threads(self) -> Iterator[None]:
-        threads = torch.get_num_threads()
-        if threads == 1 or (free := self.count()) >= min(threads, self._last.cores):
-            yield
-            return
-        torch.set_num_threads(free)
+        """Within this context, `keep_to_free_cores` takes effect."""
+        threads, token = torch.get_num_threads(), _watching.set(self)
         try:
+            keep_to_free_cores()
             yield
         finally:
-            torch.set_num_threads(threads)
+            _watching.reset(token)
+            if torch.get_num_threads() != threads:
+                torch.set_num_threads(threads)
+
+
+def keep_to_free_cores() -> None:
+    """Cheap enough to call between layers, so that a new neighbour slows only part of one call."""
+    cores, threads = _watching.get(), torch.get_num_threads()
+    if cores is not None and threads > 1 and (free := cores.count()) < min(threads, cores.total):
+        torch.set_num_threads(free)
 
 
 def _usage() -> _Usage:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from pillars.cpu.jit import use_cpu_kernel
+from pillars.cpu.threads import keep_to_free_cores
 from pillars.layers import ConvUnit
 from pillars.sparse import CompactMap, Map, compact, pairs, winograd
 from pillars.sparse.compact_map import is_pointwise, pointwise_weight
@@ -39,6 +40,7 @@ class FastUnit(nn.Module):
     def forward(self, bev: Map) -> Map:
         if not use_cpu_kernel():
             return self.plain(bev)
+        keep_to_free_cores()
         bev = compact(bev).with_zero_row() if self.pointwise else compact(bev)
         rows = bev.rows.contiguous() if bev.tensor is None else bev.rows.clone()  # it may change
         return DeferredMap(self, CompactMap(rows, bev.layout, bev.scales))

@@ -47,3 +47,13 @@ def test_a_busy_machine_gives_the_same_boxes(machine):
 
 def test_the_systems_own_figures_are_read():
     assert 1 <= threads.FreeCores().count() == threads._usage().cores
+
+
+def test_a_neighbour_that_starts_during_a_call_is_noticed(machine):
+    torch.set_num_threads(3)
+    with threads.FreeCores().limiting_threads():
+        machine.taken = 2
+        threads.keep_to_free_cores()
+        assert torch.get_num_threads() == 2
+    threads.keep_to_free_cores()
+    assert torch.get_num_threads() == 3
