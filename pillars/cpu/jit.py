@@ -71,9 +71,10 @@ def threaded(function: Callable[..., Any]) -> Callable[..., Any]:
     def run(*arguments: Any) -> Any:
         arrays = [shared(value) if isinstance(value, Tensor) else value for value in arguments]
         threads = torch.get_num_threads()
-        if threads == 1 or (threads := min(threads, _pool_size())) == 1:
+        # Once the parallel twin has run it serves one thread too, so that none waits to compile.
+        if (threads == 1 and not parallel.overloads) or _pool_size() == 1:
             return serial(*arrays)
-        numba.set_num_threads(threads)
+        numba.set_num_threads(min(threads, _pool_size()))
         return parallel(*arrays)
 
     return run

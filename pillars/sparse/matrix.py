@@ -34,8 +34,8 @@ def block_matrix(weights: Tensor) -> Matrix:
     convolve, by_layout = torch.ops.mkldnn._convolution_pointwise.default, dict[bytes, Tensor]()
 
     @cache
-    def packed(rows: int) -> Tensor:
-        """oneDNN's layout depends on the number of rows, and it is very slow to change one."""
+    def packed(rows: int, threads: int) -> Tensor:
+        """oneDNN's layout depends on both numbers, and it is very slow to change one."""
         weight = torch.ops.mkldnn._reorder_convolution_weight(
             weights.reshape(-1, inputs, 1, 1), *_POINTWISE, groups, [1, groups * inputs, 1, rows]
         )
@@ -43,7 +43,7 @@ def block_matrix(weights: Tensor) -> Matrix:
         return by_layout.setdefault(layout, weight)
 
     def multiply(rows: Tensor) -> Tensor:
-        weight = packed(len(rows))
+        weight = packed(len(rows), torch.get_num_threads())
         image = convolve(_as_image(rows), weight, None, *_POINTWISE, groups, "none", [], "")
         return image[0, :, 0].T
 
