@@ -74,7 +74,7 @@ def neighbour(folder):
 
 
 def scans(folder, count=125):
-    """Whole turns of about 62,000 points. Start-up is the same command on the first five."""
+    """Whole turns of about 60,000 points. Start-up is the same command on the first five."""
     keep_freed_memory()
     paths = [SCANS / f"00000{number}.bin" for number in range(4)]
     turns = [np.fromfile(path, np.float32).reshape(-1, 4)[::2].copy() for path in paths]

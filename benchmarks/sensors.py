@@ -2,7 +2,6 @@
 are found again after a cloud is changed, and what the fit costs. Name some to run only those."""
 
 import time
-from functools import partial
 
 import numpy as np
 
@@ -66,16 +65,14 @@ def speed(_):
     print(f"The fit changes {sum(fit(c) != AS_IT_IS for c in cropped)} of {len(cropped)} frames.")
     for name, clouds in (("the camera's view", cropped), ("a whole scan", [scan] * 100)):
         print(f"Fitting {name}: {1000 * median_seconds(fit, clouds):.2f} ms", flush=True)
-    for precision in ("fp32", "bf16"):
-        load = partial(Detector, precision=precision)
-        ways = {"front half": load(released_checkpoint().network(), adapt=False)} | {
-            f"turns={turns}": load(released_checkpoint().network(), fit=SensorFit(turns=turns))
-            for turns in (4, 3, 2)
-        }
-        rounds = [[median_seconds(way, [scan] * 3) for way in ways.values()] for _ in range(5)]
-        seconds = np.median(rounds, 0)
-        for name, own in zip(ways, seconds, strict=True):
-            print(f"{precision}, {name}: {1000 * own:.0f} ms ({own / seconds[0]:.2f}x)", flush=True)
+    ways = {"front half": Detector(released_checkpoint().network(), adapt=False)} | {
+        f"turns={turns}": Detector(released_checkpoint().network(), fit=SensorFit(turns=turns))
+        for turns in (4, 3, 2)
+    }
+    rounds = [[median_seconds(way, [scan] * 3) for way in ways.values()] for _ in range(5)]
+    seconds = np.median(rounds, 0)
+    for name, own in zip(ways, seconds, strict=True):
+        print(f"{name}: {1000 * own:.0f} ms ({own / seconds[0]:.2f}x)", flush=True)
     detector = Detector(released_checkpoint().network())
     for columns, rows in ((2, 2), (8, 5)):
         tile, start = street_tile([scan], columns, rows), time.perf_counter()
