@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from itertools import groupby
 
 import numpy as np
 
 from pillars.console import say
-from pillars.errors import InputError, some_of
+from pillars.errors import InputError, require_extra, some_of
 from pillars.runs.feeding import Feed, Input
 from pillars.runs.recordings import Recording
 from pillars.sensor import SensorFit
@@ -59,10 +60,13 @@ class Drive:
         numbers = {name: number for number, name in enumerate(recording.frames)}
         sweeps = Sweeps(form, usual_span(form.sweeps))
         assert recording.sources is not None
+        is_alone = not (self.needs_order or recording.poses is not None or _can_register())
+        if is_alone and len(recording.frames) > 1:
+            say("Note: no sweeps are merged. That needs poses=, or the extra `registration`.")
         for item in feed.of_recording(recording.name, recording.sources):
             number = numbers[item.name]
             time, is_merged = float(recording.times[number]), LAG in item.cloud.fields
-            if self._are_unrelated() or (is_merged and not self.needs_order):
+            if is_alone or self._are_unrelated() or (is_merged and not self.needs_order):
                 if self.needs_order:
                     return
                 yield Moment(item.name, time, np.eye(4), item)
@@ -111,6 +115,9 @@ class Drive:
             lengths *= recording.known[:-1] & recording.known[1:]
         chosen = np.argsort(-lengths[: _CHECKED_MESSAGES if recording.sensor else None])
         pairs = {n: recording.frames[n : n + 2] for n in chosen[:_CHECKED_STEPS] if lengths[n]}
+        if pairs and not _can_register():
+            say("Note: checking the poses against the scans needs the extra `registration`.")
+            return
         wanted = {name for pair in pairs.values() for name in pair}
         read = feed.of_recording(recording.name, recording.sources, wanted, quiet=True)
         items = {item.name: item for item in read}
@@ -167,7 +174,12 @@ def _is_placed(fit: SensorFit) -> bool:
     return math.hypot(*(fit.centre or (0, 0))[:2]) > _NEAR_ORIGIN
 
 
+def _can_register() -> bool:
+    return find_spec("small_gicp") is not None
+
+
 def _odometry_for(fit: SensorFit) -> Odometry:
+    require_extra("registration", "With no poses=, tracking", "small_gicp")
     level = fit.model_from_cloud()
     level[:3, 3] = 0
     return Odometry(level, fit.units or 1)

@@ -1,7 +1,9 @@
 import csv
 import json
 import signal
+import sys
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,7 @@ from tests.scenes import put
 
 SAVED = ["track", "results=boxes.json", "output=out"]
 TIMES = np.arange(12) / 10
+registers = pytest.mark.skipif(not find_spec("small_gicp"), reason="needs small_gicp")
 
 
 def table(folder="out"):
@@ -50,6 +53,7 @@ def test_saved_boxes_give_ids_a_table_and_a_video(run, offline):
     assert pictures[-1].to_ndarray(format="gray").max() > 150
 
 
+@registers
 def test_poses_come_from_the_scans_and_pre_labels_carry_the_ids(run):
     save(frames := detected(TIMES))
     put_scans()
@@ -63,6 +67,7 @@ def test_poses_come_from_the_scans_and_pre_labels_carry_the_ids(run):
     assert sorted(label["obj_id"] for label in labels) == ["1", "2", "3"]
 
 
+@registers
 def test_a_checkpoint_gives_what_its_saved_boxes_give(run):
     fitted_checkpoint()
     put_scans(times=TIMES[:3])
@@ -104,6 +109,7 @@ def test_tum_poses_are_matched_by_time(run, refused):
     assert speeds() == pytest.approx([0, 1.2, 10], abs=0.3)
 
 
+@registers
 def test_poses_that_do_not_match_are_refused(refused):
     save(frames := detected(TIMES))
     put_scans()
@@ -120,6 +126,7 @@ def test_time_that_runs_backwards_is_named(refused, run):
     assert "taken to be fixed" in run(*SAVED, "rate=10", "video=false")
 
 
+@registers
 def test_a_failed_registration_names_its_frames_and_unrelated_scans_are_refused(run, refused):
     save(detected(TIMES))
     put_scans()
@@ -130,6 +137,21 @@ def test_a_failed_registration_names_its_frames_and_unrelated_scans_are_refused(
     assert "not seem to be consecutive" in refused(*SAVED, "input=scans", "output=other")
 
 
+def test_without_the_registration_library_only_estimated_poses_are_refused(
+    run, refused, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "small_gicp", None)
+    save(detected(TIMES))
+    put_scans()
+    assert "poses=" in refused(*SAVED, "input=scans")
+    assert "needs the extra" in run(*SAVED, "input=scans", "poses=poses.txt", "video=false")
+    assert speeds() == pytest.approx([0, 1.2, 10], abs=0.4)
+    fitted_checkpoint("dataset.sweeps=3")
+    printed = run("predict", "checkpoint=model.ckpt", "input=scans", "pictures=false")
+    assert "no sweeps are merged" in printed and "in 12 cloud(s)" in printed
+
+
+@registers
 def test_sweeps_are_never_merged_on_a_bad_pose(run, monkeypatch):
     fitted_checkpoint("dataset.sweeps=3")
     put_scans(times=TIMES[:6])

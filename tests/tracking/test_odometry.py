@@ -7,6 +7,8 @@ from pillars.geometry.poses import transform
 from pillars.tracking.odometry import BARE, UNLIKE, Odometry
 from tests.drives import pose_at, scan
 
+pytest.importorskip("small_gicp")
+
 
 @pytest.mark.parametrize(("speed", "seconds", "pitch"), [(6, 0.1, 0), (25, 0.2, 0), (8, 0.5, 25)])
 def test_it_finds_the_motion_from_the_first_step_on(speed, seconds, pitch):
