@@ -19,10 +19,6 @@ Runner = Callable[[np.ndarray], Detections]
 Named = tuple[str, np.ndarray]
 
 DENSE_POINTS = 400_000
-NO_BOXES = (
-    "The model finds no box in the sample clouds, so the exported graph cannot be checked. Give"
-    " input= some clouds with objects, or lower score_threshold=. Nothing was written."
-)
 
 _INT8_GAP, _INT8_SCORE, _INT8_SHARE = 0.3, 0.3, 0.75
 _TIE = 2e-6  # scores this close may rank either way

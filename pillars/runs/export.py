@@ -17,7 +17,6 @@ from pillars.export.checking import (
     DENSE_POINTS,
     FP16,
     FP32,
-    NO_BOXES,
     Named,
     Runner,
     in_metres,
@@ -95,8 +94,9 @@ def _export(settings: ExportSettings, folder: Path, name: str) -> None:
         settings.capacity = 2**19 if network.task.points.sweeps > 1 else 2**17
     say("Tracing the network, which takes up to a minute.")
     columns = list(map(task.points.fields.index, fields))
-    usual = [cloud for _, cloud in own or simulated_streets(task, CLOUDS * in_int8, fit)]
-    calibration = [cloud[:, columns] for cloud in usual] if in_int8 else None
+    if in_int8 and not own:
+        own = simulated_streets(task, CLOUDS, fit)
+    calibration = [cloud[:, columns] for _, cloud in own] if in_int8 else None
     files, run = _trace(settings, network, name, fit, fields, calibration)
     detector = Detector(network, adapt=False, fit=fit)
 
@@ -104,7 +104,7 @@ def _export(settings: ExportSettings, folder: Path, name: str) -> None:
         return detector(points), run(points[:, columns])
 
     if in_int8:
-        say(require_close_boxes(map(both, usual), fit))
+        say(require_close_boxes((both(cloud) for _, cloud in own), fit))
     else:
         most = settings.capacity if settings.target == "tensorrt" else DENSE_POINTS
         reference = _check(settings, detector, both, sample_clouds(task, own, most, fit), columns)
@@ -149,7 +149,10 @@ def _check(
         }
         reference |= {f"{number}/{key}": array for key, array in arrays.items()}
     if not compared:
-        raise InputError(NO_BOXES)
+        raise InputError(
+            "The model finds no box in the sample clouds, so the exported graph cannot be checked."
+            " Give input= some clouds with objects, or lower score_threshold=. Nothing was written."
+        )
     return reference
 
 
