@@ -86,7 +86,7 @@ def _load_libraries() -> None:
     again on the way out, would add a third to the time of the imports."""
     gc.disable()
     try:
-        for name in ("torch", "numba", "hydra"):
+        for name in ("torch", "numba", "hydra", "pillars.checkpoint"):
             import_module(name)
     finally:
         gc.freeze()

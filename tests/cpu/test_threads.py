@@ -1,3 +1,4 @@
+from itertools import count
 from types import SimpleNamespace
 
 import pytest
@@ -11,14 +12,20 @@ from tests.helpers import fitted_network
 @pytest.fixture
 def machine(monkeypatch):
     """Four cores, of which other programs keep `taken` busy, while a second passes at each look."""
-    state = SimpleNamespace(taken=0.0, time=-1e6, busy=0.0)
+    state = SimpleNamespace(taken=0.0, time=-1e6, busy=0.0, waiting=0.0)
+    looks = count(-(10**6))
 
     def usage():
         state.time += 1
         state.busy += state.taken
         return threads._Usage(state.time, 4, state.busy)
 
+    def waits():
+        look = next(looks)
+        return look, look * state.waiting
+
     monkeypatch.setattr(threads, "_usage", usage)
+    monkeypatch.setattr(threads, "_waits", waits)
     yield state
     torch.set_num_threads(1)
 
@@ -47,6 +54,15 @@ def test_a_busy_machine_gives_the_same_boxes(machine):
 
 def test_the_systems_own_figures_are_read():
     assert 1 <= threads.FreeCores().count() == threads._usage().cores
+    assert 0 <= threads._waits()[1] <= threads._waits()[1]
+
+
+@pytest.mark.parametrize(("waiting", "used"), [(0.05, 3), (0.5, 2)])
+def test_waiting_for_a_core_frees_one_before_the_cores_look_busy(machine, waiting, used):
+    torch.set_num_threads(3)
+    machine.waiting = waiting
+    with threads.FreeCores().limiting_threads():
+        assert torch.get_num_threads() == used
 
 
 def test_a_neighbour_that_starts_during_a_call_is_noticed(machine):
