@@ -13,3 +13,4 @@ nms:
   across_classes: false
   per_class: false # count candidates and boxes per class
   bounds: null # x, y, z minimum then maximum of a box's centre
+  vote: false # average each kept box with the candidates around it

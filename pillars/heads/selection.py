@@ -13,6 +13,7 @@ from pillars.cpu.jit import is_exporting
 from pillars.device import constant
 from pillars.errors import InputError, require_choice, require_count
 from pillars.geometry.suppression import KINDS, nms
+from pillars.heads import voting
 from pillars.structures import BoxSlots
 from pillars.task import ObjectClass
 
@@ -46,6 +47,7 @@ class Selection:
     across_classes: bool = False  # whether a box can suppress another class of its group
     per_class: bool = False  # whether the anchor head's counts hold per class instead
     bounds: Sequence[float] | None = None  # x, y, z minimum then maximum of a box's centre
+    vote: bool = False  # whether a kept box becomes the mean of the candidates around it
 
     def __post_init__(self) -> None:
         require_choice("head.nms.kind", self.kind, KINDS)
@@ -56,15 +58,20 @@ class Selection:
         if self.bounds is not None and len(self.bounds) != 6:
             raise InputError("head.nms.bounds must be [x_min, y_min, z_min, x_max, y_max, z_max].")
 
+    @property
+    def least_score(self) -> float:
+        """Of a candidate. A higher threshold takes no votes away, and so moves no box."""
+        return min(self.score_threshold, voting.LEAST_SCORE) if self.vote else self.score_threshold
+
     def top(self, logits: Tensor) -> Tensor:
         """(B, N, C) logits -> the (B, K) candidates among N, by their best class.
 
         A GPU or a static graph always takes `candidates`. Otherwise those that no frame scores
         above the threshold are left out first, which spares most of the work that follows.
         """
-        if torch.compiler.is_compiling() or not (logits.is_cpu and 0 < self.score_threshold < 1):
+        if torch.compiler.is_compiling() or not (logits.is_cpu and 0 < self.least_score < 1):
             return self._best(logits.amax(2) if logits.shape[2] > 1 else logits[..., 0])
-        least = logit(self.score_threshold) - _ROUNDING
+        least = logit(self.least_score) - _ROUNDING
         passing = ((logits > least).flatten().nonzero()[:, 0] // logits.shape[2]) % logits.shape[1]
         rows = passing.unique()
         return rows[self._best(logits[:, rows].amax(2))]
@@ -99,7 +106,9 @@ class Selection:
         if self.across_classes:
             scores, best = scores.max(2, keepdim=True)
             labels, limits = labels.gather(2, best), [[max(row)] for row in limits]
-        scores = torch.where(self._usable(boxes, scores), scores, 0)
+        scores = usable = torch.where(self._usable(boxes, scores), scores, 0)
+        if self.vote:
+            scores = torch.where(usable > self.score_threshold, usable, 0)
         keep, settled = nms(
             boxes[..., :7], scores, self.kind, constant([*map(tuple, limits)], boxes)
         )
@@ -107,14 +116,19 @@ class Selection:
         if settled is not None:
             top = torch.where(settled[:, None], top, torch.nan)
         places = (index // scores.shape[2])[..., None].expand(-1, -1, boxes.shape[2])
-        slots = boxes.gather(1, places), top, labels.flatten(1).gather(1, index), top > 0
+        kept = boxes.gather(1, places)
+        if self.vote:  # only so many, since the work grows with them times the candidates
+            first, columns = kept[:, : self.max_boxes], index[:, : self.max_boxes] % scores.shape[2]
+            first = voting.voted(first, columns, boxes, usable)
+            kept = torch.cat([first, kept[:, self.max_boxes :]], 1)
+        slots = kept, top, labels.flatten(1).gather(1, index), top > 0
         return BoxSlots(*(each.unflatten(0, (size, len(groups))).flatten(1, 2) for each in slots))
 
     def _limit(self, kind: ObjectClass) -> float:
         return (kind.radius or kind.size[1]) if self.kind == "circle" else self.iou
 
     def _usable(self, boxes: Tensor, scores: Tensor) -> Tensor:
-        usable = (scores > self.score_threshold) & (boxes.abs().sum(2, keepdim=True) < math.inf)
+        usable = (scores > self.least_score) & (boxes.abs().sum(2, keepdim=True) < math.inf)
         if self.bounds is not None:
             low, high = constant(self.bounds, boxes).view(2, 3)
             usable &= ((boxes[..., :3] >= low) & (boxes[..., :3] <= high)).all(2, keepdim=True)
