@@ -10,10 +10,10 @@ import numpy as np
 from torch.utils.data import DataLoader
 
 from benchmarks.measure import compare, each_in_a_folder, median_seconds, pillars
-from benchmarks.peers import ask, plain_frames
-from benchmarks.real import KITTI
+from benchmarks.peers import ask
+from benchmarks.real import KITTI, frames_for_mmdet3d
 from benchmarks.synthetic import write_nuscenes_tables
-from pillars import Batch, load_settings
+from pillars import load_settings
 
 ONE_SCENE = ["train=0", "val=1", "test=0", "radius=50"]
 
@@ -21,11 +21,8 @@ ONE_SCENE = ["train=0", "val=1", "test=0", "radius=50"]
 def kitti(folder):
     settings = load_settings(*KITTI, "batch_size=1", f"cache={folder}/cache")
     data = settings.build_datamodule()
-    reader = data.training_batches.reader
-    frames = plain_frames(Batch.of(list(map(reader.frame, range(len(reader))))))
-    for frame in frames:
-        frame["labels"] = (frame["labels"] + 2) % 3  # its classes are Pedestrian, Cyclist, Car
-    theirs = ask("mmdet3d", "load_and_augment", frames=frames, folder=str(folder), epochs=3)
+    frames = frames_for_mmdet3d(data.training_batches.reader)
+    theirs = ask("mmdet3d", "load_and_augment", frames=frames, epochs=3)
     ours = median_seconds(data.training_batches.__getitem__, list(data.sampler) * 3)
     compare(
         "Reading and augmenting a KITTI frame", "mmdetection3d", statistics.median(theirs), ours
