@@ -37,6 +37,7 @@ compile: false # torch.compile, for a GPU
 
 batch_size: ${dataset.recipe.batch_size} # frames per optimiser step, over all devices
 device_batch_size: ${dataset.recipe.device_batch_size} # the most on one device at a time
+frozen_batchnorm: ${dataset.recipe.frozen_batchnorm} # the last share of the run, in which BatchNorm uses its running statistics
 workers: null # loader processes per device; by default none on the CPU, and up to 8 on a GPU
 
 monitor: null # the score that picks best.ckpt; by default the metric's headline
@@ -58,7 +59,7 @@ dataset:
   ego_radius: 0.0 # half the side of the square cut out around the sensor
   velocity: false # whether heads predict velocity
   balance_classes: false # draw frames so that each class is seen equally often
-  recipe: { batch_size: 4, device_batch_size: 4, epochs: 40, lr: 0.003, clip: 10 }
+  recipe: { batch_size: 4, device_batch_size: 4, epochs: 40, lr: 0.003, clip: 10, frozen_batchnorm: 0 }
 
 datamodule:
   _target_: pillars.datamodules.DetectionData

@@ -6,4 +6,6 @@ paste:
   on_ground: true
   stop_last_epochs: 0
   local_ground: false
+  favour_rare: false
+  intensity_spread: 0.0
   vary: null # or as {flip: [y], turn: 0.3, resize: 0.04}

@@ -18,4 +18,4 @@ adapt: ${adapt} # level each recording, and bring all to one height and intensit
 region: null # the [x, y] corners of the labelled area; [] for everywhere
 grid: { range: null, pillar_size: null }
 fields: null
-recipe: { batch_size: null, device_batch_size: 4, epochs: null, lr: null, clip: 10, val_every: null }
+recipe: { batch_size: null, device_batch_size: 4, epochs: null, lr: null, clip: 10, val_every: null, frozen_batchnorm: null }

@@ -3,7 +3,7 @@
 from .base import Augmentation, Moment
 from .jitter import JitterBoxes
 from .paste import PasteObjects
-from .scene import Flip, Rotate, Scale, ShufflePoints, Translate
+from .scene import Flip, Rotate, Scale, ShufflePoints, Slope, Translate
 
 __all__ = [
     "Augmentation",
@@ -14,5 +14,6 @@ __all__ = [
     "Rotate",
     "Scale",
     "ShufflePoints",
+    "Slope",
     "Translate",
 ]

@@ -17,6 +17,7 @@ from .database import ObjectDatabase
 from .variation import Variation
 
 _STEEPEST = 0.1  # the change in the ground's slope between two frames
+_RARITY = 0.7  # under 1, since each further view of an object still teaches something
 
 
 @dataclass
@@ -29,6 +30,9 @@ class PasteObjects(Augmentation):
     local_ground: without a plane, move them onto the ground that the points around them show.
     stop_last_epochs: paste nothing in this many final epochs.
     vary: the settings of a `Variation`. Without, objects are pasted where and as they stood.
+    favour_rare: draw an object less often the more frames show it. Boxes of exactly one size are
+        taken to be one object, as the labels of a drive have it.
+    intensity_spread: multiply each object's intensity by e to a normal draw of this deviation.
     """
 
     min_points: int = 5
@@ -38,6 +42,8 @@ class PasteObjects(Augmentation):
     stop_last_epochs: int = 0
     local_ground: bool = False
     vary: Mapping[str, Any] | None = None
+    favour_rare: bool = False
+    intensity_spread: float = 0.0
 
     def __post_init__(self) -> None:
         self.variation = Variation(**self.vary) if self.vary else None
@@ -46,6 +52,10 @@ class PasteObjects(Augmentation):
         self.counts = [kind.paste for kind in reader.split.task.classes]
         if any(self.counts):
             self.database = ObjectDatabase(reader, key, self.min_points)
+            labels = range(len(self.counts) if self.favour_rare else 0)
+            self.shares = [_shares(self.database, label) for label in labels]
+        fields = reader.split.task.points.fields
+        self.intensity = [n for n, name in enumerate(fields) if name == "intensity"]
 
     def __call__(self, frame: Frame, moment: Moment) -> Frame:
         if moment.epoch >= moment.epochs - self.stop_last_epochs or not any(self.counts):
@@ -63,6 +73,8 @@ class PasteObjects(Augmentation):
                 cloud[:, :3] = (cloud[:, :3] - stored.boxes[row, :3]) @ maps[row].T + box[:3]
             box[2] += lift
             cloud[:, 2] += lift
+            if self.intensity_spread:
+                cloud[:, self.intensity] *= moment.random.lognormal(0, self.intensity_spread)
         scene = frame.points
         if self.clear_scene:
             scene = scene.compress(~points_in_boxes(scene, pasted.boxes).any(0), 0)
@@ -87,10 +99,20 @@ class PasteObjects(Augmentation):
         for label, count in enumerate(self.counts):
             stock = self.database.of_class(label)
             wanted = count - self.top_up * int((present.labels == label).sum())
-            drawn.append(
-                stock[random.choice(len(stock), np.clip(wanted, 0, len(stock)), replace=False)]
-            )
+            wanted = np.clip(wanted, 0, len(stock))
+            if self.favour_rare:
+                drawn.append(stock[np.searchsorted(self.shares[label], random.random(wanted))])
+            else:
+                drawn.append(stock[random.choice(len(stock), wanted, replace=False)])
         return np.concatenate(drawn)
+
+
+def _shares(database: ObjectDatabase, label: int) -> np.ndarray:
+    """The rising sums of the chances of a class's boxes, which end at 1."""
+    sizes = database.objects(database.of_class(label)).boxes[:, 3:6]
+    _, owners, views = np.unique(sizes, axis=0, return_inverse=True, return_counts=True)
+    sums = np.cumsum(views[owners] ** -_RARITY)
+    return sums / sums[-1:]
 
 
 def _clear_of_all(candidates: np.ndarray, present: np.ndarray) -> np.ndarray:

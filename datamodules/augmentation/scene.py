@@ -79,6 +79,24 @@ class Translate(Augmentation):
         return frame
 
 
+@dataclass
+class Slope(Augmentation):
+    """Raises the scene by a random plane, as another road would. Boxes stay upright.
+
+    slope, lift: the standard deviations of its gradient, and of its height in metres at the sensor.
+    """
+
+    slope: float = 0.01
+    lift: float = 0.1
+
+    def __call__(self, frame: Frame, moment: Moment) -> Frame:
+        frame = copied(frame)
+        along, across, lift = moment.random.normal(0, [self.slope, self.slope, self.lift]).tolist()
+        for rows in (frame.points, frame.objects.boxes):
+            rows[:, 2] += along * rows[:, 0] + across * rows[:, 1] + lift
+        return frame
+
+
 class ShufflePoints(Augmentation):
     """Matters only to an encoder that keeps the first points to arrive."""
 

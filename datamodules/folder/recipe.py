@@ -132,6 +132,7 @@ def derive_schedule(run: Derivation, frames: int, classes: int) -> None:
     batch = run.fill("batch_size", batch, reason)
     if not (isinstance(batch, int) and batch > 0):
         raise InputError(f"batch_size must be a whole number of at least 1, not {batch}.")
+    run.fill("frozen_batchnorm", 0.3 if batch <= 4 else 0, "the batch size")
     per_epoch = math.ceil(frames / batch)
     epochs = run.get("trainer.max_epochs")
     if epochs is None:

@@ -56,7 +56,15 @@ _SHARED_KEYS = (
     "val_split",
     "balance_classes",
 )
-_DERIVABLE = ("dataset", *PARTS, "augmentation", "optimizer", "trainer", "batch_size")
+_DERIVABLE = (
+    "dataset",
+    *PARTS,
+    "augmentation",
+    "optimizer",
+    "trainer",
+    "batch_size",
+    "frozen_batchnorm",
+)
 
 
 def load_settings(*overrides: str, config_dir: PathLike | None = None) -> "RunSettings":
@@ -105,6 +113,7 @@ class RunSettings:
     box_loss: Config | None = None
     scheduler: Config | None = None
     adapt: bool = True
+    frozen_batchnorm: Annotated[float, Meta(ge=0, le=1)] | None = 0.0  # null until it is derived
 
     def __post_init__(self) -> None:
         allow_local_imports(self.config_dir)
@@ -148,6 +157,7 @@ class RunSettings:
             adapt=self.adapt,
             sync_batchnorm=self._sync_batchnorm(),
             settings=logged,
+            frozen_batchnorm=self.frozen_batchnorm or 0,
         )
 
     def build_datamodule(self) -> Any:

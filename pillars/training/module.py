@@ -32,6 +32,8 @@ class DetectionModule(pl.LightningModule):
     sync_batchnorm: let BatchNorm span all processes; or do so if a device has fewer than that
         many frames at a time. Leave the Trainer's own setting off.
     settings: are given to each logger as hyperparameters.
+    frozen_batchnorm: the last share of the run, in which BatchNorm keeps to its running statistics.
+        Those of a small batch tell a network about its frames, as prediction's never do.
     """
 
     def __init__(
@@ -44,10 +46,12 @@ class DetectionModule(pl.LightningModule):
         predictor: Callable[[Network], Predictor] | None = None,
         sync_batchnorm: bool | int = False,
         settings: Mapping[str, Any] | None = None,
+        frozen_batchnorm: float = 0.0,
     ) -> None:
         super().__init__()
         self.network, self.schedule, self.seed = network, schedule, seed
         self.adapt, self.sync_batchnorm, self.settings = adapt, sync_batchnorm, settings
+        self.frozen_batchnorm = frozen_batchnorm
         self._make_predictor = predictor
         self.description = describe(blueprint)
         self._warmup = MomentumWarmup(network)
@@ -86,6 +90,9 @@ class DetectionModule(pl.LightningModule):
         # For layers such as dropout: a resumed run then draws what an unbroken one would.
         key = [self.seed, self.current_epoch, batch_idx, self.global_rank]
         torch.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
+        if self.global_step >= (1 - self.frozen_batchnorm) * max(self.data.total_steps, 1):
+            for norm in self._warmup.norms:
+                norm.eval()
 
     def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
         self._warmup.before_pass(self.global_step * self.trainer.accumulate_grad_batches)

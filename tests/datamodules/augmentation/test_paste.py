@@ -65,3 +65,23 @@ def test_pasted_objects_carry_the_sweeps_of_the_run(nuscenes, sweeps):
     empty = replace(reader.frame(0), points=np.zeros((0, 5), np.float32), objects=Objects.of())
     after = pasting(reader)(empty)
     assert len(np.unique(after.points[:, 4])) == sweeps and after.objects.velocity.any()
+
+
+def test_an_object_that_many_frames_show_is_drawn_less_often_for_each(data):
+    reader = reader_of("kitti", data / "kitti", "train")
+    empty, counts = replace(reader.frame(0), objects=Objects.of()), []
+    for favour_rare in (False, True):
+        paste = pasting(reader, favour_rare=favour_rare)
+        pasted = Objects.join([paste(empty, epoch % 9).objects for epoch in range(9)])
+        counts.append(len(np.unique(pasted.boxes[pasted.labels == 0, 3:6], axis=0)))
+    assert counts[1] > 1.2 * counts[0]
+
+
+def test_each_pasted_object_gets_an_intensity_factor_of_its_own(kitti):
+    reader = reader_of("kitti", kitti, "train")
+    plain, varied = (pasting(reader, intensity_spread=s)(reader.frame(0)) for s in (0, 0.3))
+    assert np.array_equal(plain.points[:, :3], varied.points[:, :3])
+    inside = points_in_boxes(plain.points, plain.objects.boxes) & (plain.points[:, 3] > 0)
+    factors = [varied.points[own, 3] / plain.points[own, 3] for own in inside if own.any()]
+    assert all(np.ptp(own) < 1e-5 for own in factors)
+    assert 0.1 < np.log([own[0] for own in factors]).std() < 0.4

@@ -5,7 +5,15 @@ import numpy as np
 import pytest
 
 from pillars import Frame, Objects
-from pillars.datamodules.augmentation import Flip, JitterBoxes, Moment, Rotate, Scale, Translate
+from pillars.datamodules.augmentation import (
+    Flip,
+    JitterBoxes,
+    Moment,
+    Rotate,
+    Scale,
+    Slope,
+    Translate,
+)
 from pillars.geometry import points_in_boxes
 from pillars.geometry.kernels import footprint_ious
 from tests.helpers import cloud
@@ -45,3 +53,13 @@ def test_velocity_turns_and_scales():
     moving = Frame("", cloud(0), Objects.of([[1, 1, 1, 1, 1, 1, 0]], [0], [[1, 0]]))
     turned = Scale(high=1.05)(Rotate(math.pi / 2)(moving, highest), highest)
     np.testing.assert_allclose(turned.objects.velocity, [[0, 1.05]], atol=1e-6)
+
+
+def test_a_slope_is_one_plane_under_points_and_boxes():
+    before = frame()
+    after = Slope(0.05, 0.5)(before, Moment(np.random.default_rng(0)))
+    old, new = (np.concatenate([f.points[:, :3], f.objects.boxes[:, :3]]) for f in (before, after))
+    plane = np.column_stack([old[:, :2], np.ones(len(old))])
+    terms = np.linalg.lstsq(plane, new[:, 2] - old[:, 2])[0]
+    assert (terms != 0).all() and np.array_equal(old[:, :2], new[:, :2])
+    np.testing.assert_allclose(plane @ terms, new[:, 2] - old[:, 2], atol=1e-5)
