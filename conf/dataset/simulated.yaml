@@ -1,4 +1,4 @@
-# Street scenes from the built-in ray caster: no download, and about a minute of training.
+# Street scenes from the built-in ray caster, with no download.
 # It has no published score.
 defaults:
   - override /metric@_global_.metric: lidar

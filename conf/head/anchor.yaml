@@ -11,6 +11,7 @@ normalise: frame # or batch
 focal_alpha: 0.25
 focal_gamma: 2.0
 smooth_l1_beta: 0.1111111111111111
+iou_weight: 0.0 # of the rotated-IoU loss, within the box term
 scores_overlap: false # scores tell how well a box fits
 towers: null # these four are layouts that imported models need
 anchors: null

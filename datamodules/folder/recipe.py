@@ -106,6 +106,7 @@ def derive_grid(
         top, *(facts["z"] + facts["size"][2] / 2 for facts in classes.values() if "z" in facts)
     )
     margin = np.median(boxes[:, 5]) / 2
+    run.fill("augmentation.slope.lift", float(f"{margin / 8:.2g}"), "the boxes' heights")
     heights = np.round([bottom - margin, top + margin], 2).tolist()
     if source is not None:
         low_z, high_z = source.grid.range[2] + shift, source.grid.range[5] + shift

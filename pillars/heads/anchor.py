@@ -18,7 +18,7 @@ from pillars.heads.assigners import MaxIouAssigner
 from pillars.heads.box_coding import BoxCoder
 from pillars.heads.contracts import Assigner, BoxLoss, ClassLoss
 from pillars.heads.inputs import across_frames, common_stride
-from pillars.heads.losses import FocalLoss, SmoothL1Loss, overlap_loss
+from pillars.heads.losses import FocalLoss, RotatedIouLoss, SmoothL1Loss, overlap_loss
 from pillars.heads.placement import Placement
 from pillars.heads.selection import Candidates, Selection
 from pillars.heads.targets import TargetBuilder
@@ -57,7 +57,7 @@ class AnchorHead(Head):
     scores_overlap: teach a positive to score by how well its box fits, so that NMS keeps the best.
     assigner, class_loss, box_loss: by default `MaxIouAssigner(match_any_class,
         best_needs_overlap)`, `FocalLoss(focal_alpha, focal_gamma)` and
-        `SmoothL1Loss(smooth_l1_beta)`.
+        `SmoothL1Loss(smooth_l1_beta)`; with an `iou_weight`, the last is a `RotatedIouLoss`.
     """
 
     takes_compact = True
@@ -90,12 +90,15 @@ class AnchorHead(Head):
         assigner: Assigner | None = None,
         class_loss: ClassLoss | None = None,
         box_loss: BoxLoss | None = None,
+        iou_weight: float = 0.0,
     ) -> None:
         super().__init__()
         require_choice("head.normalise", normalise, ("frame", "batch"))
         self.classes = classes
         self.coder = BoxCoder(heading, direction_offset, velocity)
         self.class_loss = class_loss or FocalLoss(focal_alpha, focal_gamma)
+        if box_loss is None and iou_weight:
+            box_loss = RotatedIouLoss(iou_weight, beta=smooth_l1_beta)
         self.box_loss = box_loss or SmoothL1Loss(smooth_l1_beta)
         self.normalise, self.scores_overlap = normalise, scores_overlap
         if scores_overlap:  # that loss lifts the scores of false boxes too

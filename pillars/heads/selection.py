@@ -117,12 +117,20 @@ class Selection:
             top = torch.where(settled[:, None], top, torch.nan)
         places = (index // scores.shape[2])[..., None].expand(-1, -1, boxes.shape[2])
         kept = boxes.gather(1, places)
-        if self.vote:  # only so many, since the work grows with them times the candidates
-            first, columns = kept[:, : self.max_boxes], index[:, : self.max_boxes] % scores.shape[2]
-            first = voting.voted(first, columns, boxes, usable)
-            kept = torch.cat([first, kept[:, self.max_boxes :]], 1)
+        if self.vote:
+            kept, top = self._voted(kept, top, index % scores.shape[2], boxes, usable)
         slots = kept, top, labels.flatten(1).gather(1, index), top > 0
         return BoxSlots(*(each.unflatten(0, (size, len(groups))).flatten(1, 2) for each in slots))
+
+    def _voted(
+        self, kept: Tensor, top: Tensor, columns: Tensor, candidates: Tensor, usable: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The boxes and scores. Only `max_boxes` change, since each is compared with all voters."""
+        count = self.max_boxes
+        boxes, agreement = voting.voted(kept[:, :count], columns[:, :count], candidates, usable)
+        scores = top[:, :count] * agreement.square()
+        scores = torch.where(scores <= self.score_threshold, 0, scores)
+        return torch.cat([boxes, kept[:, count:]], 1), torch.cat([scores, top[:, count:]], 1)
 
     def _limit(self, kind: ObjectClass) -> float:
         return (kind.radius or kind.size[1]) if self.kind == "circle" else self.iou

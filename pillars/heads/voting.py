@@ -10,9 +10,14 @@ _LEAST_OVERLAP = 0.5
 _OWN_WEIGHT = 1e-7  # so that a box with no voters stays as it is
 
 
-def voted(kept: Tensor, columns: Tensor, candidates: Tensor, scores: Tensor) -> Tensor:
+def voted(
+    kept: Tensor, columns: Tensor, candidates: Tensor, scores: Tensor
+) -> tuple[Tensor, Tensor]:
     """(B, M, 7+) kept boxes, with their (B, M) columns of the (B, K, C) scores of (B, K, 7+)
-    candidates -> (B, M, 7+). A weight falls to 0 at both limits, so rounding moves no box far."""
+    candidates -> the new boxes, and the (B, M) mean overlap of their voters, from 0.5 to 1.
+
+    A weight falls to 0 at both limits, so rounding moves no box far.
+    """
     votes = scores > LEAST_SCORE
     candidates = torch.where(votes.any(2, keepdim=True), candidates, 0)  # they may not be finite
     if scores.is_cpu and not has_fixed_shapes():
@@ -30,7 +35,8 @@ def voted(kept: Tensor, columns: Tensor, candidates: Tensor, scores: Tensor) -> 
     # The share of a box that a copy of it at the candidate's centre would cover, less for a turn.
     overlap = (1 - (dx * cos + dy * sin).abs() / kept[..., 3:4]).clamp(min=0)
     overlap = overlap * (1 - (dy * cos - dx * sin).abs() / kept[..., 4:5]).clamp(min=0)
-    weights = (overlap * (2 * alike.square() - 1) - _LEAST_OVERLAP).clamp(min=0) * strengths
+    overlap = overlap * (2 * alike.square() - 1)
+    weights = (overlap - _LEAST_OVERLAP).clamp(min=0) * strengths
 
     total = weights.sum(2, keepdim=True) + _OWN_WEIGHT
     shifts = torch.stack([(weights * dx).sum(2), (weights * dy).sum(2)], 2) / total
@@ -39,4 +45,5 @@ def voted(kept: Tensor, columns: Tensor, candidates: Tensor, scores: Tensor) -> 
     signed = weights * alike
     axis = signed @ headings + _OWN_WEIGHT * torch.cat([cos, sin], 2)
     x, y = (torch.where(signed.sum(2, keepdim=True) < 0, -axis, axis) / total).split(1, 2)
-    return torch.cat([kept[..., :2] + shifts, rest[..., :4], torch.atan2(y, x), rest[..., 5:]], 2)
+    parts = [kept[..., :2] + shifts, rest[..., :4], torch.atan2(y, x), rest[..., 5:]]
+    return torch.cat(parts, 2), ((weights * overlap).sum(2) + _OWN_WEIGHT) / total[..., 0]

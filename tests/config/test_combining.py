@@ -34,7 +34,7 @@ def test_its_own_keys_win_over_the_recipe_and_the_command_line_over_both():
 
 
 def test_a_choice_replaces_that_of_an_experiment():
-    with pytest.warns(UserWarning, match="augmentation.paste, augmentation.rotate"):
+    with pytest.warns(UserWarning, match="experiment=kitti_quick: augmentation.rotate"):
         assert not load_settings("experiment=kitti_quick", "augmentation=none").augmentation
     with pytest.warns(UserWarning, match="head.smooth_l1_beta, head.scores_overlap"):
         network = load_settings("experiment=kitti_quick", "head=center").build_network()

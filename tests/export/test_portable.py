@@ -33,6 +33,7 @@ MODELS = {
     "mv3d, center": ["encoder=mv3d", "head=center", "head.grouped=false", "dataset.velocity=true"],
     "complex_yolo, circle": ["encoder=complex_yolo", "head.nms.kind=circle"],
     "pixor, pillar": ["encoder=pixor", "head=pillar", "head.nms.kind=aligned"],
+    "voting": ["head.nms.vote=true", "head.grouped=true", "dataset.velocity=true"],
     "voxelnet": ["encoder=voxelnet"],
     "multiview": ["encoder=multiview"],
 }

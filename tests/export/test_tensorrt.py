@@ -21,7 +21,12 @@ TAKE_BOOL |= {"GatherElements", "Reshape", "Slice", "Split", "Squeeze", "Transpo
 @pytest.mark.parametrize(
     "model",
     [
-        ["encoder.max_points=5", "encoder.max_pillars=400", "encoder.cap_rule=first"],
+        [
+            "encoder.max_points=5",
+            "encoder.max_pillars=400",
+            "encoder.cap_rule=first",
+            "head.nms.vote=true",
+        ],
         ["head=center", "head.grouped=false"],
     ],
 )

@@ -64,7 +64,24 @@ def test_votes_turn_with_the_scene():
         x, y, *sizes, yaw = boxes.unbind(2)
         return torch.stack([-y, x, *sizes, (yaw + 1.5 * math.pi) % (2 * math.pi) - math.pi], 2)
 
-    expected = turned(voted(boxes[:, :2], columns, boxes, scores))
-    assert voted(turned(boxes[:, :2]), columns, turned(boxes), scores) == pytest.approx(
+    expected = turned(voted(boxes[:, :2], columns, boxes, scores)[0])
+    assert voted(turned(boxes[:, :2]), columns, turned(boxes), scores)[0] == pytest.approx(
         expected, abs=1e-4
     )
+
+
+def test_a_box_whose_voters_disagree_scores_less_and_may_fall_below_the_threshold():
+    def score(shift, threshold=0.1):
+        boxes, scores = (
+            torch.stack([car(yaw=-3.1), car(x=shift, yaw=-3.1)])[None],
+            torch.full((1, 2, 1), 0.8),
+        )
+        return Selection(vote=True, score_threshold=threshold)(
+            boxes, scores, [0], CLASSES
+        ).scores.max()
+
+    assert score(0) == pytest.approx(0.8)
+    assert score(1) == pytest.approx(
+        0.8 * (11 / 12) ** 2
+    )  # overlaps of 1 and 0.75, weighted 2 to 1
+    assert score(1, threshold=0.7) == 0

@@ -12,6 +12,7 @@ from pillars import Detector, InputError
 from tests.helpers import fitted_network
 
 CAPPED = ["encoder.max_points=5", "encoder.max_pillars=900", "encoder.padded_slots=true"]
+VOTE = "head.nms.vote=true"
 CENTER = ["head=center", "head.grouped=false", "dataset.velocity=true"]
 
 
@@ -23,7 +24,8 @@ def _forget_graphs():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("choices", "backend"), [([], "inductor"), (CENTER, "aot_eager"), (CAPPED, "aot_eager")]
+    ("choices", "backend"),
+    [([], "inductor"), (CENTER, "aot_eager"), ([*CAPPED, VOTE], "aot_eager")],
 )
 def test_one_static_graph_gives_the_same_boxes_for_any_cloud(monkeypatch, choices, backend):
     """With `fullgraph`, compiling fails at any step that needs a value on the host."""
@@ -58,7 +60,9 @@ def test_cuda_graphs_give_the_cpus_boxes_in_batches_and_from_threads(choices, pr
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("choices", [[], ["head=center"], ["head.grouped=true"], CAPPED, CENTER])
+@pytest.mark.parametrize(
+    "choices", [[], ["head=center"], ["head.grouped=true", VOTE], CAPPED, CENTER]
+)
 def test_a_gpu_gives_the_cpus_boxes_in_a_batch(choices):
     network, clouds = fitted_network(*choices)
     expected = Detector(deepcopy(network))(clouds)
