@@ -1,5 +1,5 @@
-"""All that a GPU can tell in 8 minutes, the most important first: its tests, KITTI inference and
-training beside a plain PyTorch PointPillars, ten-sweep nuScenes steps, and `kitti_quick`'s score.
+"""All that a GPU can tell: KITTI inference and training beside a plain PyTorch PointPillars,
+ten-sweep nuScenes steps, `kitti_quick`'s score, and then the GPU tests.
 
 Each part has a process of its own, and each row goes to the table at once, so a part that fails or
 runs out of time costs no other. `--device cpu` only tries the script out, on a few frames.
@@ -37,11 +37,11 @@ def row(what, result):
 
 
 def tests(device):
-    """Those of CUDA graphs take long to compile, and come last."""
     _pytest("not cuda_graphs")
 
 
 def graph_tests(device):
+    """They take long to compile."""
     _pytest("cuda_graphs")
 
 
@@ -128,12 +128,12 @@ def quick(device):
 
 # The most seconds that each may take. What one leaves goes to the next.
 PARTS = {
-    tests: 50,
     inference: 130,
-    kitti_steps: 110,
+    kitti_steps: 130,
     nuscenes_steps: 35,
-    quick: 110,
-    graph_tests: 40,
+    quick: 160,
+    tests: 300,
+    graph_tests: 300,
 }
 
 

@@ -19,7 +19,7 @@ _PILLAR_SIZES = np.outer([0.001, 0.01, 0.1, 1], [1, 1.25, 1.6, 2, 2.5, 3.2, 4, 5
 _MOST_PASTED, _PASTED_AREA = 30, 0.15
 _PASTED_TURN = 0.6  # radians
 _FULL_NETWORK_FRAMES = 2000
-_SMALL_NETWORK = {"channels": [32, 64, 64], "layers": [2, 3, 4], "output_channels": 32}
+_SMALL_NETWORK = {"channels": [32, 64, 64], "layers": [3, 3, 3], "output_channels": 32}
 _FULL_NETWORK = {"channels": [64, 128, 256], "layers": [4, 6, 6], "output_channels": 128}
 
 
@@ -80,6 +80,8 @@ def derive_grid(
     middle = np.where(mirrored, 0, (low + high) / 2)
     extent = np.where(mirrored & (given is None), 2 * reach, high - low)
     turn = min(math.pi / 4, extent.min() / 4 / max(np.hypot(*middle), 1e-9))
+    if mirrored.all() and extent.min() > 0.8 * extent.max():
+        turn = math.pi  # a scene's objects mostly face one or two ways, and the next scene's others
     turn = run.fill("augmentation.rotate.limit", round(float(turn), 2), "the range")
     run.fill("augmentation.paste.vary.turn", min(turn, _PASTED_TURN), "the scene's turns")
 
@@ -137,7 +139,7 @@ def derive_schedule(run: Derivation, frames: int, classes: int) -> None:
     per_epoch = math.ceil(frames / batch)
     epochs = run.get("trainer.max_epochs")
     if epochs is None:
-        seen = max(min(np.clip(2 * frames**0.5, 20, 60) * frames, 600_000), 10 * frames, 1000)
+        seen = max(min(np.clip(2 * frames**0.5, 20, 60) * frames, 600_000), 10 * frames, 1400)
         steps = round(seen / batch / (4 if run.fine_tuning else 1) / 50) * 50 or 50
         if run.get("trainer.max_steps") is None:
             run.set("trainer.max_steps", steps, reason)

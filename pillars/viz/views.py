@@ -52,9 +52,8 @@ def birds_eye(
     rulers += [[(x_min, y, 0), (x_max, y, 0)] for y in ys]
     canvas.lines(np.reshape(rulers, (-1, 2, 3)), GREY, 1.0, 0.2)
     canvas.points(points, dot=1 + (len(points) < _SPARSE))
-    for places, colour in trails:
-        fading = np.linspace(0.2, 0.9, len(places) - 1)
-        canvas.lines(np.stack([places[:-1], places[1:]], 1), colour, 1.6, fading)
+    for colour in dict.fromkeys(colour for _, colour in trails):
+        _draw_trails(canvas, [places for places, own in trails if own == colour], colour)
     _draw_layers(canvas, layers, _FOOTPRINT)
     canvas.pixels[:_LINE] = canvas.pixels[-_LINE:] = 0
     for x in xs:
@@ -99,6 +98,15 @@ def round_step(rough: float) -> float:
 
 def _ticks(low: float, high: float, step: float) -> np.ndarray:
     return np.arange(math.ceil(low / step), math.ceil(high / step)) * step
+
+
+def _draw_trails(canvas: Canvas, trails: Sequence[np.ndarray], colour: str) -> None:
+    """All at once, since a call costs more than a trail's pixels. Each fades toward its start."""
+    places, lengths = np.concatenate(trails), np.array([len(trail) for trail in trails])
+    steps = np.arange(len(places)) - np.repeat(lengths.cumsum() - lengths, lengths)
+    ends = np.flatnonzero(steps)
+    shares = steps[ends] / (np.repeat(lengths, lengths)[ends] - 1)
+    canvas.lines(np.stack([places[ends - 1], places[ends]], 1), colour, 1.6, 0.2 + 0.7 * shares)
 
 
 def _draw_layers(canvas: Canvas, layers: Sequence[Layer], edges: list[tuple[int, int]]) -> None:

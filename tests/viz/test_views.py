@@ -12,7 +12,7 @@ from pillars.geometry.camera import Camera
 from pillars.io.cameras import cameras_beside
 from pillars.io.kitti import Calibration, KittiObjects
 from pillars.task import PointFormat, Task
-from pillars.viz.canvas import RED, Canvas
+from pillars.viz.canvas import RED, WHITE, Canvas
 from pillars.viz.gallery import Gallery
 from pillars.viz.layers import Layer
 from pillars.viz.views import birds_eye, camera_view
@@ -104,3 +104,14 @@ def test_a_missing_rerun_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "rerun", None)
     with pytest.raises(InputError, match=r"pip install .\.\[rerun\]"):
         Gallery(Path(), GRID, rerun=True)
+
+
+def test_trails_are_not_joined_to_each_other():
+    first, second = (np.array([[2.0, y, 0], [5, y, 0], [8, y, 0]]) for y in (-3, 3))
+    alone = np.zeros((1, 3))
+
+    def drawn(*trails):
+        return np.asarray(birds_eye(np.zeros((0, 3)), [], GRID, "", [(t, WHITE) for t in trails]))
+
+    together, *apart = (drawn(*t) != drawn() for t in ([first, alone, second], [first], [second]))
+    assert apart[0].any() and np.array_equal(together, apart[0] | apart[1])

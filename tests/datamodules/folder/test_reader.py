@@ -95,13 +95,20 @@ def test_map_coordinates_lose_nothing(folder):
     assert_same_boxes(there.objects.boxes - np.pad(moved, (0, 4)), here.objects.boxes, 1e-4)
 
 
+@pytest.mark.parametrize(("y", "limit"), [(32, 3.14), (16, 0.79)])
+def test_only_a_square_around_the_sensor_gets_whole_turns(folder, y, limit):
+    settings = derived(folder, f"dataset.grid.range=[-32,-{y},-3,32,{y},1]")
+    assert settings.augmentation["rotate"]["limit"] == limit
+    assert settings.augmentation["paste"]["vary"]["turn"] == 0.6
+
+
 def test_training_keeps_to_the_labelled_region_and_pastes_on_the_local_ground(folder):
     def on_a_slope(rows):
         rows[:, 2] += 0.08 * rows[:, 0]
         return rows
 
     root = rewrite(copy_of(folder), on_a_slope, on_a_slope)
-    still = [f"augmentation.{step}=null" for step in ("flip", "rotate", "scale")]
+    still = [f"augmentation.{step}=null" for step in ("flip", "rotate", "scale", "slope")]
     settings = derived(
         root,
         "dataset.region=[[-15,-30],[30,-30],[30,30],[-15,30]]",
