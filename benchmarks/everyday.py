@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
+from unittest import mock
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from benchmarks.measure import each_in_a_folder, pillars, seconds_of
 from benchmarks.peers import DATA
 from benchmarks.real import kitti_clouds, released_checkpoint
 from pillars import Detections, Detector
-from pillars.cpu.allocator import keep_freed_memory
+from pillars.cli import main
 
 SCANS = DATA / "kitti/training/velodyne"
 
@@ -74,28 +75,27 @@ def neighbour(folder):
 
 
 def scans(folder, count=125):
-    """Whole turns of about 60,000 points. Start-up is the same command on the first five."""
-    keep_freed_memory()
-    paths = [SCANS / f"00000{number}.bin" for number in range(4)]
-    turns = [np.fromfile(path, np.float32).reshape(-1, 4)[::2].copy() for path in paths]
-    clouds, model = [turns[number % 4] for number in range(count + 5)], model_in(folder)
-    for name, own in (("few", clouds[:5]), ("all", clouds)):
-        (folder / name).mkdir()
-        for number, cloud in enumerate(own):
-            cloud.tofile(folder / f"{name}/{number}.bin")
-    detector = Detector.load(model)
-    detector(turns)
+    """Whole turns of about 60,000 points. The detector's calls are timed within the command, so
+    that a change in the machine's speed moves both sides. Start-up ends with the fifth."""
+    (folder / "scans").mkdir()
+    for number in range(count + 5):
+        turn = np.fromfile(SCANS / f"00000{number % 4}.bin", np.float32).reshape(-1, 4)
+        turn[::2].tofile(folder / f"scans/{number}.bin")
+    call, settings = Detector.__call__, [f"checkpoint={model_in(folder)}", f"input={folder}/scans"]
     for pictures in ("false", "true"):
-        settings = ["predict", f"checkpoint={model}", f"pictures={pictures}"]
-        before = statistics.mean(seconds_of(detector, clouds[:16]))
-        few, every = (
-            pillars(*settings, f"input={folder / name}", f"output={folder}/{name}-{pictures}")[0]
-            for name in ("few", "all")
-        )
-        own = count * statistics.mean([before, statistics.mean(seconds_of(detector, clouds[:16]))])
+        spans = []
+
+        def timed(*arguments, spans=spans):
+            begin, found = time.perf_counter(), call(*arguments)
+            spans.append((begin, time.perf_counter()))
+            return found
+
+        with mock.patch.object(Detector, "__call__", timed):
+            main(["predict", *settings, f"pictures={pictures}", f"output={folder / pictures}"])
+        whole, own = time.perf_counter() - spans[5][0], np.diff(spans[5:]).sum()
         print(
-            f"{count} scans, pictures={pictures}: {every - few:.1f} s past start-up,"
-            f" {(every - few) / own:.2f}x the detector's {own:.1f} s",
+            f"{count} scans, pictures={pictures}: {whole:.1f} s past start-up,"
+            f" {whole / own:.2f}x the detector's {own:.1f} s",
             flush=True,
         )
 
