@@ -22,7 +22,7 @@ from benchmarks.agreement import box_errors
 from benchmarks.counts import batch_for
 from benchmarks.measure import median_seconds, pillars
 from benchmarks.peers.plain_torch import plain_network
-from benchmarks.real import KITTI, kitti_clouds, released_checkpoint
+from benchmarks.real import KITTI, car_scores, kitti_clouds, released_checkpoint
 from benchmarks.training_step import time_pillars
 from pillars import Detector, load_settings, read_scores
 
@@ -119,7 +119,7 @@ def quick(device):
         pillars(
             "train", *settings, f"output={folder}", *["trainer.max_steps=2"] * (device == "cpu")
         )
-        bev, volume = (read_scores(folder)[f"Car/{kind}/moderate/R40"] for kind in ("bev", "3d"))
+        bev, volume = car_scores(read_scores(folder))
     row(
         "kitti_quick, Car moderate R40",
         f"BEV {bev:.1f}, 3D {volume:.1f} in {time.monotonic() - start:.0f} s",

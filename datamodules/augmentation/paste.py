@@ -52,8 +52,8 @@ class PasteObjects(Augmentation):
         self.counts = [kind.paste for kind in reader.split.task.classes]
         if any(self.counts):
             self.database = ObjectDatabase(reader, key, self.min_points)
-            labels = range(len(self.counts) if self.favour_rare else 0)
-            self.shares = [_shares(self.database, label) for label in labels]
+            if self.favour_rare:
+                self.shares = [_shares(self.database, label) for label in range(len(self.counts))]
         fields = reader.split.task.points.fields
         self.intensity = [n for n, name in enumerate(fields) if name == "intensity"]
 

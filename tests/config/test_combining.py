@@ -36,7 +36,8 @@ def test_its_own_keys_win_over_the_recipe_and_the_command_line_over_both():
 def test_a_choice_replaces_that_of_an_experiment():
     with pytest.warns(UserWarning, match="experiment=kitti_quick: augmentation.rotate"):
         assert not load_settings("experiment=kitti_quick", "augmentation=none").augmentation
-    with pytest.warns(UserWarning, match="smooth_l1_beta, head.iou_weight, head.scores_overlap"):
+    dropped = "head.smooth_l1_beta, head.iou_weight, head.scores_overlap"
+    with pytest.warns(UserWarning, match=dropped):
         network = load_settings("experiment=kitti_quick", "head=center").build_network()
     assert type(network.head).__name__ == "CenterHead" and network.encoder.outputs[0].channels == 32
     assert load_settings("experiment=nuscenes_small", "head=center").head["weights"]["box"] == 0.5
