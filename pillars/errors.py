@@ -89,3 +89,10 @@ def require_count(key: str, value: object, least: int = 1, most: int = 2**31) ->
     if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
         bounds = f"of at least {least}" if most == 2**31 else f"from {least} to {most}"
         raise InputError(f"{key} must be a whole number {bounds}, not {value}.")
+
+
+def raise_failures(failures: Sequence[str]) -> None:
+    """The first of the inputs that a command skipped, if it skipped any."""
+    if failures:
+        more = f" ({len(failures) - 1} more failed)" if len(failures) > 1 else ""
+        raise InputError(failures[0] + more)

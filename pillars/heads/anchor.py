@@ -23,7 +23,7 @@ from pillars.heads.placement import Placement
 from pillars.heads.selection import Candidates, Selection
 from pillars.heads.targets import TargetBuilder
 from pillars.layers import ConvUnit, conv3x3
-from pillars.sparse import Map, join
+from pillars.sparse import Map, join, project
 from pillars.stages import Head, Level
 from pillars.structures import Batch, BoxSlots
 from pillars.task import ObjectClass, class_groups
@@ -141,6 +141,10 @@ class AnchorHead(Head):
     def forward(self, maps: Sequence[Map]) -> list[AnchorOutputs]:
         if self.shared is not None:
             maps = [self.shared(join(maps))]
+        elif not self.by_level and len(self.branches) > 1:  # one pass over the maps serves them all
+            layers = [branch.scores for branch in self.branches]
+            parts = project(maps, *layers).split([layer.out_features for layer in layers], 1)
+            return [b.outputs(logits, maps) for b, logits in zip(self.branches, parts, strict=True)]
         return [b(maps[n : n + 1] if self.by_level else maps) for n, b in enumerate(self.branches)]
 
     def loss(self, outputs: Sequence[AnchorOutputs], batch: Batch) -> dict[str, Tensor]:

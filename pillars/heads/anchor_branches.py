@@ -63,8 +63,11 @@ class AnchorBranch(nn.Module):
     def forward(self, maps: Sequence[Map]) -> AnchorOutputs:
         if self.tower is not None:
             maps = [self.tower(maps[0])]
-        logits = project(maps, self.scores).view(-1, self.anchors.per_frame, len(self.labels))
-        return AnchorOutputs(logits, maps)
+        return self.outputs(project(maps, self.scores), maps)
+
+    def outputs(self, logits: Tensor, maps: Sequence[Map]) -> AnchorOutputs:
+        """From what `scores` gives at each cell."""
+        return AnchorOutputs(logits.reshape(-1, self.anchors.per_frame, len(self.labels)), maps)
 
     def regress(self, features: Sequence[Map], index: Tensor) -> tuple[Tensor, Tensor | None]:
         """(N,) anchors -> their (N, R) residuals and (N, 2) direction logits, in fp32."""

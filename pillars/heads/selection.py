@@ -127,6 +127,8 @@ class Selection:
     ) -> tuple[Tensor, Tensor]:
         """The boxes and scores. Only `max_boxes` change, since each is compared with all voters."""
         count = self.max_boxes
+        if top.is_cpu and not torch.compiler.is_compiling():  # the empty slots are the last
+            count = min(count, int((top > 0).sum(1).amax()))
         boxes, agreement = voting.voted(kept[:, :count], columns[:, :count], candidates, usable)
         scores = top[:, :count] * agreement.square()
         scores = torch.where(scores <= self.score_threshold, 0, scores)

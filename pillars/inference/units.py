@@ -97,7 +97,8 @@ class FastUnit(nn.Module):
                 (weight * self.scales)[:, self._stored()], zeros, usual, False, self.dtype
             )
 
-        second = self._once(("projection", weight.data_ptr(), source.scales is None), projection)
+        key = "projection", weight.detach().numpy().tobytes(), source.scales is None
+        second = self._once(key, projection)
 
         def both(rows: Tensor) -> Tensor:
             return second(first(rows).view(len(rows) * self.phases, -1)).view(len(rows), -1)

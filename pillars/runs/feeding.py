@@ -90,11 +90,6 @@ class Feed:
         for note in self.sources.unused.notes():
             say(f"Note: {note}")
 
-    def raise_failures(self) -> None:
-        if failures := self.failures:
-            more = f" ({len(failures) - 1} more failed)" if len(failures) > 1 else ""
-            raise InputError(failures[0] + more)
-
     def report(self) -> None:
         if counts := [f"{count:,} ({reason})" for reason, count in self.dropped.items() if count]:
             say(f"Note: points were dropped: {', '.join(counts)}.")

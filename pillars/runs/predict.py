@@ -7,7 +7,7 @@ from functools import partial
 from pillars.console import report_capped_points, say, track
 from pillars.cpu.allocator import keep_freed_memory
 from pillars.cpu.jit import without_compiling
-from pillars.errors import InputError, require_choice
+from pillars.errors import InputError, raise_failures, require_choice
 from pillars.inference import Detector
 from pillars.inference.calibration import CLOUDS
 from pillars.io import prelabels
@@ -85,7 +85,7 @@ def predict(settings: PredictSettings) -> None:
             report_capped_points(detector.network.encoder)
     stop.raise_if_signalled("Stopped. The boxes so far are saved.")
     outputs.raise_failure()
-    feed.raise_failures()
+    raise_failures(feed.failures)
 
 
 def _detect(detector: Detector, item: Input, is_alone: bool) -> Detections:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pillars.console import report_capped_points, say
 from pillars.console import track as progress
-from pillars.errors import InputError, require_choice, some_of
+from pillars.errors import InputError, raise_failures, require_choice, some_of
 from pillars.grid import Grid
 from pillars.inference import Detector
 from pillars.io import boxes_json, trajectories
@@ -93,9 +93,7 @@ def track(settings: TrackSettings) -> None:
             run.report(folder)
     run.stop.raise_if_signalled("Stopped. The tracks so far are saved.")
     outputs.raise_failure()
-    if run.failures:
-        more = len(run.failures) - 1
-        raise InputError(run.failures[0] + (f" ({more} more failed)" if more else ""))
+    raise_failures(run.failures)
 
 
 class _Run:

@@ -62,14 +62,22 @@ def rows_at(bev: Any, cells: Tensor) -> Tensor:
     return F.embedding(cells, _rows(bev)).float()
 
 
-def project(maps: Sequence[Any], layer: nn.Linear) -> Tensor:
-    """`layer` at every cell of `join(maps)`, which is never built -> (B * H * W, N)."""
-    weights = layer.weight.split([bev.shape[1] for bev in maps], 1)
-    if not _all_compact(maps):
-        parts = map(F.linear, (_rows(densify(bev)) for bev in maps), weights)
-        return sum(parts, 0 if layer.bias is None else layer.bias)
-    bias = layer.weight.new_zeros(layer.out_features) if layer.bias is None else layer.bias
-    return maps[0].summed(maps, weights, bias)
+def project(maps: Sequence[Any], *layers: nn.Linear) -> Tensor:
+    """The `layers`, side by side, at every cell of `join(maps)`, which is never built
+    -> (B * H * W, N)."""
+    weights = _cat([layer.weight for layer in layers]).split([bev.shape[1] for bev in maps], 1)
+    bias = _cat([_bias(layer) for layer in layers])
+    if _all_compact(maps):
+        return maps[0].summed(maps, weights, bias)
+    return sum(map(F.linear, (_rows(densify(bev)) for bev in maps), weights), bias)
+
+
+def _bias(layer: nn.Linear) -> Tensor:
+    return layer.weight.new_zeros(layer.out_features) if layer.bias is None else layer.bias
+
+
+def _cat(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
 def _all_compact(maps: Sequence[Any]) -> bool:

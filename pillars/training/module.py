@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pytorch_lightning as pl
 import torch
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from pillars.blueprint import Blueprint
@@ -54,7 +55,8 @@ class DetectionModule(pl.LightningModule):
         self.frozen_batchnorm = frozen_batchnorm
         self._make_predictor = predictor
         self.description = describe(blueprint)
-        self._warmup = MomentumWarmup(network)
+        self._norms = [m for m in network.modules() if isinstance(m, _BatchNorm)]
+        self._warmup = MomentumWarmup(self._norms)
 
     @property
     def data(self) -> Any:
@@ -90,8 +92,9 @@ class DetectionModule(pl.LightningModule):
         # For layers such as dropout: a resumed run then draws what an unbroken one would.
         key = [self.seed, self.current_epoch, batch_idx, self.global_rank]
         torch.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
-        if self.global_step >= (1 - self.frozen_batchnorm) * max(self.data.total_steps, 1):
-            for norm in self._warmup.norms:
+        share = self.frozen_batchnorm
+        if share and self.global_step >= (1 - share) * max(self.data.total_steps, 1):
+            for norm in self._norms:
                 norm.eval()
 
     def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:

@@ -1,7 +1,10 @@
 """A higher momentum for BatchNorm's running statistics at the start of a run."""
 
+from collections.abc import Iterable
+
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 
 
 class MomentumWarmup:
@@ -12,15 +15,14 @@ class MomentumWarmup:
     Its update is stretched afterwards instead.
     """
 
-    def __init__(self, network: nn.Module) -> None:
-        norms = (m for m in network.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm))
-        self.norms = [norm for norm in norms if norm.momentum and norm.track_running_stats]
+    def __init__(self, norms: Iterable[_BatchNorm]) -> None:
+        self._norms = [norm for norm in norms if norm.momentum and norm.track_running_stats]
         self._statistics: list[Tensor] = []
 
     @torch.no_grad()
     def before_pass(self, passes: int) -> None:
         wanted = 10 / (10 + passes)
-        norms: list = [norm for norm in self.norms if (norm.momentum or 1) < wanted]
+        norms: list = [norm for norm in self._norms if (norm.momentum or 1) < wanted]
         self._statistics = [s for norm in norms for s in (norm.running_mean, norm.running_var)]
         if norms:
             self._before = torch._foreach_mul(self._statistics, 1.0)

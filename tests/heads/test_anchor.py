@@ -112,3 +112,11 @@ def test_targets_losses_and_ten_steps_equal_mmdetection3d(data, imported, mmdet3
 def test_anchors_for_another_grid_are_refused():
     with pytest.raises(InputError, match="anchor_range=null"):
         AnchorHead([Level(8, 2)], GRID, CLASSES, anchor_range=[0, -39.68, 69.12, 39.68])
+
+
+def test_groups_are_scored_in_one_pass_as_each_is_alone():
+    torch.manual_seed(0)
+    head = AnchorHead([Level(5, 2), Level(3, 2)], GRID, CLASSES, grouped=True)
+    maps = [torch.randn(2, channels, 16, 24) for channels in (5, 3)]
+    for together, branch in zip(head(maps), head.branches, strict=True):
+        torch.testing.assert_close(together.logits, branch(maps).logits)

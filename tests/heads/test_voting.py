@@ -85,3 +85,7 @@ def test_a_box_whose_voters_disagree_scores_less_and_may_fall_below_the_threshol
         0.8 * (11 / 12) ** 2
     )  # overlaps of 1 and 0.75, weighted 2 to 1
     assert score(1, threshold=0.7) == 0
+
+
+def test_a_frame_with_no_box_has_nothing_to_vote_on():
+    assert not len(selected([car(), car(x=0.2)], [0.05, 0.02]))

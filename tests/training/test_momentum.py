@@ -7,7 +7,7 @@ from pillars.training.momentum import MomentumWarmup
 def test_it_equals_a_falling_momentum():
     torch.manual_seed(0)
     ours, theirs = nn.BatchNorm1d(3, momentum=0.1), nn.BatchNorm1d(3)
-    warmup = MomentumWarmup(ours)
+    warmup = MomentumWarmup([ours])
     for passes in range(120):
         x, theirs.momentum = torch.randn(9, 3) * 3 + passes, max(0.1, 10 / (10 + passes))
         warmup.before_pass(passes)
