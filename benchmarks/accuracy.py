@@ -21,27 +21,31 @@ SEEDS = range(3)
 
 
 def train(folder, seed):
-    """With empty caches -> the checkpoint."""
+    """With empty caches -> the run's folder."""
     places = f"cache={folder}/cache{seed}", f"output={folder}/{seed}"
     seconds, _ = pillars("train", "experiment=kitti_quick", *KITTI, f"seed={seed}", *places)
     bev, volume = car_scores(read_scores(folder / str(seed)))
     print(f"Seed {seed}: BEV {bev:.1f}, 3D {volume:.1f}, {seconds:.0f} s", flush=True)
-    return folder / f"{seed}/checkpoints/best.ckpt"
+    return folder / str(seed)
 
 
-def compare(folder, models):
-    """Each name's checkpoints -> its seconds for a frame, and each checkpoint's 3D score."""
+def compare(folder, runs):
+    """-> for each model, its seconds for a frame and its 3D scores."""
     keep_freed_memory()
+    released_checkpoint(released := folder / "released.ckpt").save()
+    own = evaluate(*KITTI, f"checkpoint={released}", "report=false", f"output={folder}/scores")
+    models = {
+        "kitti_quick, 108 frames, each seed": (
+            runs[0] / "checkpoints/best.ckpt",
+            [car_scores(read_scores(run)) for run in runs],
+        ),
+        "The released weights, 3,712 frames": (released, [car_scores(own)]),
+    }
     clouds, points = kitti_clouds(), {}
     theirs = ask("mmdet3d", "detect", weights=str(MMDET3D_WEIGHTS), clouds=clouds)
     peer = statistics.median(theirs["seconds"])
-    for number, (name, paths) in enumerate(models.items()):
-        seconds = median_seconds(Detector.load(paths[0]), clouds)
-        outputs = (f"output={folder}/scores{number}-{n}" for n in range(len(paths)))
-        scores = [
-            car_scores(evaluate(*KITTI, f"checkpoint={path}", "report=false", output))
-            for path, output in zip(paths, outputs, strict=True)
-        ]
+    for name, (checkpoint, scores) in models.items():
+        seconds = median_seconds(Detector.load(checkpoint), clouds)
         bev, volume = map(statistics.mean, zip(*scores, strict=True))
         print(
             f"{name}: BEV {bev:.1f}, 3D {volume:.1f},"
@@ -49,7 +53,7 @@ def compare(folder, models):
         )
         points[name] = seconds, [volume for _, volume in scores]
     # It finds the same boxes with the same weights.
-    return points | {"The same in mmdetection3d": (peer, scores[0][1:])}
+    return points | {"The same in mmdetection3d": (peer, car_scores(own)[1:])}
 
 
 def plot(points, path):
@@ -72,9 +76,5 @@ if __name__ == "__main__":
     print(f"mmdetection3d's {PEER_STEPS} steps would take {seconds:.0f} s", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        released_checkpoint(folder / "released.ckpt").save()
-        models = {
-            "kitti_quick, 108 frames, each seed": [train(folder, seed) for seed in SEEDS],
-            "The released weights, 3,712 frames": [folder / "released.ckpt"],
-        }
-        plot(compare(folder, models), Path("outputs/accuracy.png"))
+        runs = [train(folder, seed) for seed in SEEDS]
+        plot(compare(folder, runs), Path("outputs/accuracy.png"))

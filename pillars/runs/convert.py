@@ -42,3 +42,5 @@ def _convert(settings: ImportSettings, output: Path) -> None:
         f"Wrote {output}, which detects {', '.join(task.class_names)} in clouds of"
         f" {', '.join(task.points.fields)}."
     )
+    if settings.save_experiment is not None:
+        say(f"Wrote {settings.save_experiment}")

@@ -83,8 +83,9 @@ class Feed:
         return list(islice(chain.from_iterable(parts), count))
 
     def skip(self, reason: str) -> None:
+        if self.failures or len(self.sources.files) > 1:  # or else the command's error says it
+            say(f"Skipped: {reason}")
         self.failures.append(reason)
-        say(f"Skipped: {reason}")
 
     def report_unused(self) -> None:
         for note in self.sources.unused.notes():

@@ -27,11 +27,9 @@ def new_folder(output: str | Path | None, command: str) -> Iterator[Path]:
         try:
             yield folder
         finally:
-            unused = _is_empty(folder)
             with suppress(OSError):
-                if unused:
-                    (folder / _LOCK).unlink()
-                    folder.rmdir()
+                (folder / _LOCK).unlink()  # from here on, its files keep other runs out
+                folder.rmdir()
 
 
 def require_new(key: str, path: str | Path | None) -> None:

@@ -35,6 +35,7 @@ def test_a_folder_of_clouds_one_empty_and_one_truncated(refused, tiny_run):
     assert list(found) == ["a $x^$", "empty"]
     assert_same_boxes([row["box"] for row in found["a $x^$"]], detector(points).boxes, 1e-5)
     assert imread("out/a $x^$.png").std() > 0.05
+    assert not list(Path("out").glob(".*"))
 
 
 def test_the_score_threshold_can_be_raised(run, refused, tiny_run):
@@ -218,3 +219,9 @@ def test_one_scan_is_served_before_the_networks_kernels_are_compiled(run, tmp_pa
     assert compiled <= {"ground"}
     (first,), (later,) = (read_boxes(Path(f, "boxes.json")).values() for f in ("first", "later"))
     assert len(first) and first.boxes == pytest.approx(later.boxes, abs=1e-3)
+
+
+def test_a_single_bad_file_is_named_once(capsys, tiny_run):
+    Path("cut.bin").write_bytes(b"123")
+    assert main(["predict", f"checkpoint={tiny_run}/checkpoints/best.ckpt", "input=cut.bin"]) == 1
+    assert "".join(capsys.readouterr()).count("cut.bin has 3 bytes") == 1
