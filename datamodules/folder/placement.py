@@ -12,7 +12,7 @@ import numpy as np
 from pillars.errors import InputError
 from pillars.geometry.ground import ground_height
 from pillars.io.cloud import Cloud
-from pillars.sensor.estimation import CLOUDS, are_close
+from pillars.sensor.estimation import CLOUDS, are_close, usual_plane
 from pillars.sensor.fit import AS_IT_IS, SensorFit
 from pillars.sensor.ground import Plane, ground_plane, level_rotation
 from pillars.sensor.intensity import quantiles_of, scale_of, times_apart
@@ -48,11 +48,7 @@ class _Facts:
     def usual(cls, several: Sequence[Self]) -> Self | None:
         if not several:
             return None
-        planes = sorted((each.plane for each in several if each.plane), key=lambda p: p.height)
-        plane = None
-        if 2 * len(planes) >= len(several):
-            alike = [each for each in planes if are_close(each, planes[len(planes) // 2])]
-            plane = Plane(*np.median(alike, 0).tolist())
+        plane = usual_plane([each.plane for each in several])
         scales = [each.quantiles for each in several if each.quantiles is not None]
         scales.sort(key=lambda quantiles: quantiles[-1])
         return replace(

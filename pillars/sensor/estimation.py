@@ -163,16 +163,11 @@ def _median(readings: Sequence[Reading]) -> Reading:
     alike = [each.quantiles for each in usual if are_alike(each.quantiles, brightness.quantiles)]
     quantiles = np.median(alike, 0)
     quantiles[-1] = np.max(alike)
-    planes = sorted((e.plane for e in usual if e.plane), key=lambda plane: plane.height)
-    plane = None
-    if planes and 2 * len(planes) >= len(usual):
-        middle = planes[len(planes) // 2]
-        plane = Plane(*np.median([p for p in planes if are_close(p, middle)], 0).tolist())
     return replace(
         usual[0],
         count=max(each.count for each in usual),
         turns=sorted(each.turns for each in usual)[len(usual) // 2],
-        plane=usual[0].plane if usual[0].is_placed else plane,
+        plane=usual[0].plane if usual[0].is_placed else usual_plane([e.plane for e in usual]),
         quantiles=quantiles,
         xy=np.concatenate([each.xy for each in usual]),
     )
@@ -182,6 +177,15 @@ def _is_same_mount(own: Reading, usual: Reading) -> bool:
     if own.plane is None or usual.plane is None:
         return own.plane is None
     return own.unit == usual.unit and are_close(own.plane, usual.plane)
+
+
+def usual_plane(grounds: Sequence[Plane | None]) -> Plane | None:
+    """The median of those that are like the middle one; None unless half the clouds show one."""
+    planes = sorted(filter(None, grounds), key=lambda plane: plane.height)
+    if not planes or 2 * len(planes) < len(grounds):
+        return None
+    middle = planes[len(planes) // 2]
+    return Plane(*np.median([each for each in planes if are_close(each, middle)], 0).tolist())
 
 
 def are_close(first: Plane, second: Plane) -> bool:
