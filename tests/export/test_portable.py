@@ -11,7 +11,7 @@ import torch
 from benchmarks.agreement import box_errors
 from benchmarks.peers import REPOSITORY
 from benchmarks.remounting import remounted
-from pillars import Detections, Detector, read_points
+from pillars import Detections, Detector, SensorFit, read_points
 from pillars.export import portable
 from pillars.heads import AnchorHead
 from tests.helpers import FEW_CANDIDATES, QUIET, assert_same_boxes, fitted_checkpoint, reader_of
@@ -43,7 +43,8 @@ EXPORT = ["export", "checkpoint=model.ckpt", "input=scan.npy", "output=out/model
 @pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_one_file_gives_the_detectors_boxes(run, name):
-    cloud = fitted_checkpoint(SHIFTED, *MODELS[name])
+    shallow = [] if name.startswith("one class") else ["backbone.layers=[2,1,1]"]  # traced sooner
+    cloud = fitted_checkpoint(SHIFTED, *shallow, *MODELS[name])
     run(*EXPORT, f"skip_ground={name != 'multiview'}")
     assert [path.name for path in Path("out").iterdir()] == ["model.onnx"]
     onnx.checker.check_model(model := onnx.load("out/model.onnx"), full_check=True)
@@ -108,9 +109,9 @@ def test_the_file_takes_a_tilted_sensors_raw_scan(run, refused, data, imported):
     scan = read_points(data / "kitti/training/velodyne/000001.bin")
     raw, _ = remounted(scan, scan[:0, :3], pitch=12, shift=(0, 0, -3), scale=100, intensity=255)
     np.save("raw.npy", raw)
-    settings = ["export", f"checkpoint={imported}", "input=raw.npy"]
+    settings = ["export", f"checkpoint={imported}", "input=raw.npy", "turns=2"]
     run(*settings, "output=m.onnx")
-    expected = Detector.load(imported)(raw)
+    expected = Detector.load(imported, fit=SensorFit(turns=2))(raw)
     outputs = onnxruntime.InferenceSession("m.onnx").run(None, {"points": raw})
     boxes, scores, _, rotations = outputs
     assert (boxes[:, 0] < -500).any() and scores.max() > 0.7

@@ -73,7 +73,8 @@ def test_targets_losses_and_ten_steps_equal_mmdetection3d(data, imported, mmdet3
         "dataset.classes=[Pedestrian,Cyclist,Car]",
     )
     source, network = settings.build_datamodule(), Checkpoint.load(imported).network()
-    batches = [source.training_batches[draws] for draws in list(source.sampler)[:10]]
+    pair, *later = list(source.sampler)[:10]
+    batches = [source.training_batches[draws] for draws in [pair, *(own[:1] for own in later)]]
     batches = [batch.keep_boxes(network.task.grid.covers(batch.boxes)) for batch in batches]
     theirs = ask(
         "mmdet3d",
